@@ -1,0 +1,50 @@
+"""The one exception type that crosses activities, workflows and clients."""
+
+from datetime import timedelta
+
+from pydantic import ValidationError
+from temporalio import exceptions
+
+
+class DittoError(exceptions.ApplicationError):
+    """A fault with a stable `code` and a message that names its cause and the fix.
+
+    Temporal retries the activity that raised it only if it is `retryable`, after `retry_after` seconds if given.
+    """
+
+    def __init__(
+        self, code: str, message: str, *, retryable: bool = False, retry_after: float | None = None
+    ) -> None:
+        delay = None if retry_after is None else timedelta(seconds=retry_after)
+        super().__init__(message, type=code, non_retryable=not retryable, next_retry_delay=delay)
+        self.code = code
+
+    @classmethod
+    def of(cls, error: BaseException) -> "DittoError":
+        """Return the fault inside the wrappers that Temporal adds at each activity and workflow boundary."""
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, DittoError):
+                return cause
+            if isinstance(cause, ValidationError):
+                return cls("INVALID_INPUT", explain_invalid(cause))
+            if isinstance(cause, exceptions.ApplicationError):
+                code = "INVALID_INPUT" if cause.type == "ValidationError" else cause.type
+                return cls(code or "EXECUTION_FAILED", cause.message)
+            if isinstance(cause, exceptions.CancelledError):
+                return cls("CANCELLED", "The task was cancelled. Run it again under the same ID to continue.")
+            if isinstance(cause, exceptions.TerminatedError):
+                return cls("TERMINATED", "The workflow was terminated. Run it again under the same ID to continue.")
+            if isinstance(cause, exceptions.TimeoutError):
+                return cls("TIMEOUT", f"{cause.message}. Check that a worker is running, then run the task again.")
+            cause = cause.__cause__
+        return cls("EXECUTION_FAILED", f"{type(error).__name__}: {error}")
+
+
+def explain_invalid(error: ValidationError) -> str:
+    """Name the first few invalid fields on one line, without echoing their values."""
+    problems = [
+        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg'].removeprefix('Value error, ')}"
+        for problem in error.errors()[:5]
+    ]
+    return "; ".join(problems)

@@ -1,0 +1,95 @@
+"""What a model is told and what it answers."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, JsonValue
+
+from ._errors import DittoError
+from ._values import Artifact, Value
+
+Part = str | Artifact
+"""Text, or a reference to stored text or an image, which the SAMPLE activity reads."""
+
+FinishReason = Literal["stop", "length", "action_request"]
+
+
+class ToolSchema(Value):
+    """A tool as the model sees it. `input_schema` is JSON Schema Draft 07."""
+
+    tool: str
+    description: str
+    input_schema: dict[str, Any]
+
+
+class ToolCall(Value):
+    """A request to run a tool. `arguments` stays a string if the model wrote something that is not JSON."""
+
+    id: str
+    name: str
+    arguments: JsonValue = None
+
+
+class Message(Value):
+    """One turn. Several parts are sent in order, text parts joined by a blank line."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Part | tuple[Part, ...] = ""
+    calls: tuple[ToolCall, ...] = ()
+    """The tools that an assistant message asks for."""
+    call_id: str | None = None
+    """The call that a tool message answers."""
+    name: str | None = None
+    """The tool that a tool message comes from."""
+    is_error: bool = False
+    vendor: Part | None = None
+    """Opaque JSON text, such as signed reasoning blocks, that goes back to its provider unchanged."""
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return self.content if isinstance(self.content, tuple) else (self.content,)
+
+
+class Generation(Value):
+    """Sampling options. What is left unset is not sent."""
+
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=1)] | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    stop: tuple[str, ...] = ()
+    seed: int | None = None
+
+
+class Usage(Value):
+    """Tokens as the provider counted them. `input_tokens` includes cached ones."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+        )
+
+
+class Sample(Value):
+    """One reply of a model."""
+
+    message: Message
+    finish_reason: FinishReason
+    model: str
+    usage: Usage | None = None
+    scripted: bool = False
+    """True if a script wrote the reply. Whatever shows the reply should say so."""
+    memo_id: str | None = None
+    """The Memory record that serves this reply to a re-run. Delete it to have the model asked again."""
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.message.content, str):
+            raise DittoError(
+                "RESULT_BY_REFERENCE",
+                "The reply is in the artifact store. Pass `message.content` to a node, or drop `by_reference`.",
+            )
+        return self.message.content

@@ -1,0 +1,41 @@
+"""The base of every stored shape, references to stored bytes, and canonical JSON."""
+
+import hashlib
+import json
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Value(BaseModel):
+    """A frozen model that refuses unknown fields. Stored values gain fields only with defaults."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Artifact(Value):
+    """A reference to bytes in the tenant's artifact store. History holds this, never the bytes."""
+
+    sha256: Sha256
+    size: int
+    media_type: str = "text/plain"
+
+
+def canonical_json(value: Any) -> str:
+    """Write JSON with sorted keys, no spaces and non-ASCII left as is. NaN and infinity raise ValueError."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+
+
+def digest(value: Any) -> str:
+    """Return the SHA-256 of a JSON value's canonical text."""
+    return hashlib.sha256(canonical_json(value).encode(errors="surrogatepass")).hexdigest()
+
+
+def fnv_digest(value: Any) -> str:
+    """Return the FNV-1a 64 hash of a JSON value's canonical text. It notices change, not forgery."""
+    state = 0xCBF29CE484222325
+    for byte in canonical_json(value).encode(errors="surrogatepass"):
+        state = (state ^ byte) * 0x100000001B3 & 0xFFFFFFFFFFFFFFFF
+    return f"{state:016x}"

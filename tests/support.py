@@ -1,0 +1,26 @@
+"""What a test needs from the machine, and the public data sets."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def require(present, what):
+    """Skip with a reason on a user's machine. In CI, which installs everything, fail."""
+    if present:
+        return
+    if os.environ.get("CI"):
+        pytest.fail(f"CI lacks {what}")
+    pytest.skip(f"needs {what}")
+
+
+def shared_data(*parts):
+    """Return a path in the public data sets, which live beside the checkout."""
+    path = SHARED.joinpath("data", *parts)
+    if not path.exists():
+        pytest.skip(f"needs ../shared/data/{'/'.join(parts)}")
+    return path
