@@ -1,0 +1,182 @@
+"""The detached process that owns a home's servers for as long as anyone holds the stack.
+
+It runs each server for which a holder wrote `NAME.wanted` (the program's path) unless `NAME.paused` exists,
+and reports in `state.json`. Every command waits for it to start, so it imports nothing heavier than psutil.
+It has one thread, which makes `preexec_fn` safe.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import secrets
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from ._folder import Folder, ServerState, State, born, end_orphans, try_lock
+from ._servers import LOOPBACK, RECIPES, Recipe, environment
+
+LOG_BYTES = 1_000_000  # For each server's log, and again for the one before it.
+_TICK_SECONDS = 0.03
+_QUICK_ATTEMPTS = 4
+_RETRY_SECONDS = 2
+_PR_SET_PDEATHSIG = 1
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as sockets:
+        ports = []
+        for _ in range(count):
+            probe = sockets.enter_context(socket.socket())
+            probe.bind((LOOPBACK, 0))
+            ports.append(probe.getsockname()[1])
+        return ports
+
+
+def _die_with(parent: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+class _Server:
+    def __init__(self, name: str, recipe: Recipe, ports: list[int]) -> None:
+        self.state = ServerState(status="starting", ports=ports, pid=None, born=None)
+        self.output: int | None = None
+        self._name = name
+        self._recipe = recipe
+        self._folder = recipe.folder.path
+        self._process: subprocess.Popen[bytes] | None = None
+        self._recent = b""
+        self._announced = False
+        self._failures = 0
+        self._not_before = 0.0
+
+    def tend(self) -> None:
+        """Take one step towards what the holders ask for."""
+        wanted = self._folder / f"{self._name}.wanted"
+        if (self._folder / f"{self._name}.paused").exists():
+            self.stop()
+            self.state["status"] = "paused"
+        elif self._process:
+            exited = self._process.poll() is not None
+            self._read()
+            if exited:
+                self._log(f"{self._name} exited with status {self._process.returncode}\n".encode())
+                self.stop()
+                self._failed()
+        elif wanted.exists() and time.monotonic() >= self._not_before:
+            self._launch(os.fsdecode(wanted.read_bytes()))
+
+    def stop(self) -> None:
+        # Temporal syncs each commit and Redis keeps nothing, so a graceful stop would only cost time.
+        if self._process:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # The program may be a wrapper script.
+            self._process.wait()
+        self._close_output()
+        self._process = self.state["pid"] = self.state["born"] = None
+
+    def _launch(self, program: str) -> None:
+        # A port may be taken between our choosing it and the server binding it. Once holders know the
+        # ports, though, they must not change.
+        if not self.state["ports"] or (self._failures and not self._announced):
+            self.state["ports"] = _free_ports(self._recipe.port_count)
+        if self.state["status"] == "paused":
+            self.state["status"] = "starting"
+        self._recent = b""
+        self.output, writer = os.pipe()
+        os.set_blocking(self.output, False)
+        parent = os.getpid()
+        try:
+            self._process = subprocess.Popen(
+                [program, *self._recipe.prepare(self.state["ports"])],
+                cwd=self._folder,
+                env=environment(),
+                stdout=writer,
+                stderr=writer,
+                process_group=0,
+                preexec_fn=lambda: _die_with(parent),
+            )
+        except OSError as error:
+            self._log(f"{error}\n".encode(errors="replace"))
+            self.stop()
+            self._failed()
+        else:
+            self.state["pid"], self.state["born"] = self._process.pid, born(self._process.pid)
+        finally:
+            os.close(writer)
+
+    def _failed(self) -> None:
+        self._failures += 1
+        gave_up = self._failures >= _QUICK_ATTEMPTS
+        self.state["status"] = "failed" if gave_up else "starting"
+        self._not_before = time.monotonic() + (_RETRY_SECONDS if gave_up else 0)
+
+    def _read(self) -> None:
+        if self.output is None:
+            return
+        try:
+            chunk = os.read(self.output, 65536)
+        except BlockingIOError:
+            return
+        if not chunk:
+            self._close_output()
+            return
+        self._log(chunk)
+        # Its own word, since a port that accepts connections may belong to someone else.
+        self._recent = self._recent[-100:] + chunk
+        if self.state["status"] != "ready" and self._recipe.banner in self._recent:
+            self._recipe.on_ready()
+            self.state["status"], self._announced, self._failures = "ready", True, 0
+
+    def _close_output(self) -> None:
+        if self.output is not None:
+            os.close(self.output)
+            self.output = None
+
+    def _log(self, chunk: bytes) -> None:
+        log = self._folder / f"{self._name}.log"
+        with contextlib.suppress(OSError):  # A log that cannot be written is no reason to stop serving.
+            if log.exists() and log.stat().st_size + len(chunk) > LOG_BYTES:
+                log.replace(f"{log}.1")
+            with log.open("ab") as file:
+                file.write(chunk)
+
+
+def supervise(path: str) -> None:
+    """Run the servers until no holder is left. The caller has handed us `supervisor.lock`."""
+    folder = Folder(Path(path))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # Holders may have outlived the last supervisor: its ports and password let them reconnect.
+    crashed = folder.state("crashed.json")
+    end_orphans(crashed)
+    password = crashed["password"] if crashed else secrets.token_hex(24)
+    servers = {
+        name: _Server(name, recipe(folder, password), crashed["servers"][name]["ports"] if crashed else [])
+        for name, recipe in RECIPES.items()
+    }
+    state = State(supervisor=os.getpid(), password=password, servers={n: s.state for n, s in servers.items()})
+    published = b""
+    with folder.opened("holders") as holders:
+        try:
+            while not try_lock(holders, fcntl.LOCK_EX):
+                for server in servers.values():
+                    server.tend()
+                if (current := json.dumps(state).encode()) != published:
+                    folder.write("state.json", published := current)
+                outputs = [server.output for server in servers.values() if server.output is not None]
+                select.select(outputs, [], [], _TICK_SECONDS)
+        finally:
+            for server in servers.values():
+                server.stop()
+        for name in ("state.json", "crashed.json"):
+            (folder.path / name).unlink(missing_ok=True)
+    os._exit(0)  # The last holder is waiting.
