@@ -1,0 +1,35 @@
+"""The reader's limits, and its errors."""
+
+from ditto_runtime import DittoError
+
+MIB = 1 << 20
+MAX_FILE_BYTES = 4096 * MIB
+MAX_COLUMNS = 1000  # Half of SQLite's, since a column of numbers may need a second one for its text.
+MAX_CELL_CHARS = 16 * MIB
+MAX_UNPACKED_BYTES = 1024 * MIB
+MAX_SHEET_CELLS = 30_000_000
+
+
+def ambiguous(message: str) -> DittoError:
+    return DittoError("AMBIGUOUS_INPUT", message)
+
+
+def unreadable(message: str) -> DittoError:
+    return DittoError("UNREADABLE_INPUT", message)
+
+
+def too_large(message: str) -> DittoError:
+    return DittoError("INPUT_TOO_LARGE", message)
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise too_large(
+            f"{name} holds {size // MIB:,} MiB, and the limit is {MAX_FILE_BYTES // MIB:,} MiB. "
+            "Export only the rows and columns that you need."
+        )
+
+
+def shown(value: str) -> str:
+    """Quote a user's text for a message: short, on one line, with control characters escaped."""
+    return repr(value if len(value) <= 60 else value[:57] + "...")
