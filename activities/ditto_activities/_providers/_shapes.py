@@ -1,0 +1,39 @@
+"""A request and a reply, in no provider's format."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ditto_runtime._errors import DittoError
+from ditto_runtime._messages import FinishReason, Generation, Message, ToolCall, ToolSchema, Usage
+from ditto_runtime._values import Artifact
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """Every Artifact left in `messages` is an image, whose bytes are in `images` by SHA-256."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema] = ()
+    schema: dict[str, Any] | None = None
+    generation: Generation = field(default_factory=Generation)
+    images: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+
+    def base64_of(self, image: Artifact) -> str:
+        if image.sha256 not in self.images:
+            raise DittoError("INVALID_INPUT", f"The bytes of image {image.sha256} are not in the request.")
+        return base64.b64encode(self.images[image.sha256]).decode()
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    """With a schema, `text` is the bare JSON if the reply held any. It has not been validated."""
+
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    finish_reason: FinishReason = "stop"
+    usage: Usage | None = None
+    vendor: str | None = None
+    model: str = ""
+    scripted: bool = False

@@ -1,0 +1,206 @@
+"""A worker's settings: keyword arguments, then the environment and `.env`, then `ditto.yaml`."""
+
+import difflib
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+import dotenv
+import platformdirs
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from ditto_runtime._errors import DittoError, explain_invalid
+
+_UNPREFIXED = ("openai_base_url", "openai_api_key", "anthropic_base_url", "anthropic_api_key")
+_SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|password|secret|token|authorization)$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/@\s]*:[^@\s]+@|\b(password|api_?key)=", re.IGNORECASE)
+
+
+def _check_endpoint(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\x00-\x20]", url):
+        raise ValueError("must be an http:// or https:// URL, such as http://localhost:11434/v1")
+    return url
+
+
+def _check_variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        raise ValueError("must name an environment variable, such as DEEPSEEK_API_KEY, and not hold the key")
+    return name
+
+
+Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).resolve())]
+TokenField = Literal["max_tokens", "max_completion_tokens"]
+StructuredOutput = Literal["json_schema", "json_object", "prompt"]
+
+
+class ModelProfile(BaseModel):
+    """How to reach one model. History holds a profile's name, never its contents."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    provider: Literal["openai", "anthropic"] = "openai"
+    model: str = Field(min_length=1)
+    base_url: Endpoint | None = Field(default=None, repr=False)
+    api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
+    context_window: int = Field(default=128_000, gt=0)
+    max_output_tokens: int | None = Field(default=None, gt=0)
+    """The model's cap. A request for more is lowered to it."""
+    timeout_seconds: float = Field(default=300, gt=0, allow_inf_nan=False)
+    token_field: TokenField | None = None
+    """Unset means `max_completion_tokens` for OpenAI itself and `max_tokens` for other servers."""
+    structured_output: StructuredOutput = "json_schema"
+    provider_options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Extra fields for the request body. A null removes a field."""
+
+
+class Settings(BaseSettings):
+    """Everything that a worker is configured with. Each field is also the variable `DITTO_<FIELD>`."""
+
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    home: Folder = Field(default_factory=lambda: platformdirs.user_data_path("ditto-runtime"))
+    model: str | None = None
+    """`openai:NAME`, `anthropic:NAME` or a key of `models`."""
+    models: dict[str, ModelProfile] = Field(default_factory=dict)
+    redis_url: str | None = Field(default=None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
+    """None means SQLite under `home`."""
+    artifacts_url: str | None = Field(default=None, repr=False)
+    """None means a folder under `home`."""
+    workspace: Folder = Field(default_factory=Path.cwd)
+    """The only place where a worker reads paths."""
+    task_queue: str = Field(default="ditto", min_length=1)
+    context_ttl_seconds: int = Field(default=3600, gt=0)
+    context_prefix: str = "ditto:context:"
+    allowed_tools: tuple[str, ...] | None = None
+    """None allows every registered tool."""
+
+    # These four keep their vendors' variable names, without the prefix.
+    openai_base_url: Endpoint | None = Field(default=None, repr=False)
+    openai_api_key: SecretStr | None = None
+    anthropic_base_url: Endpoint | None = Field(default=None, repr=False)
+    anthropic_api_key: SecretStr | None = None
+
+    @classmethod
+    def load(cls, **overrides: Any) -> Self:
+        """Read the settings, or raise INVALID_SETTINGS. An override of None counts as a flag not given."""
+        _refuse_unknown(overrides, cls.model_fields, "the arguments")
+        try:
+            return cls(**{name: value for name, value in overrides.items() if value is not None})
+        except ValidationError as error:
+            raise _invalid(
+                f"Invalid settings: {explain_invalid(error)}. Correct it in the environment, .env or ditto.yaml."
+            ) from None
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        """Return the process's variables, over those of `.env` in the working folder."""
+        try:
+            written = dotenv.dotenv_values(".env", encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise _invalid(f".env is not a readable UTF-8 file ({type(error).__name__}).") from None
+        return {name: value for name, value in written.items() if value is not None} | dict(os.environ)
+
+    @field_validator("allowed_tools", mode="before")
+    @classmethod
+    def _split_names(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        layers = _read_variables(cls.environment(), cls.model_fields), _read_yaml(cls.model_fields)
+        return init_settings, *(InitSettingsSource(settings_cls, layer) for layer in layers)
+
+
+def _read_variables(environment: Mapping[str, str], fields: Collection[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for field in fields:
+        variable = field.upper() if field in _UNPREFIXED else f"DITTO_{field.upper()}"
+        text = environment.get(variable, "").strip()
+        if text.startswith(("[", "{")):
+            try:
+                values[field] = json.loads(text)
+            except ValueError:
+                raise _invalid(f"{variable} starts like JSON but is not valid JSON.") from None
+        # An empty variable is unset, except that an empty allowlist must not allow everything.
+        elif text or (field == "allowed_tools" and variable in environment):
+            values[field] = text
+    return values
+
+
+def _read_yaml(fields: Collection[str]) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(Path("ditto.yaml").read_bytes())
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise _invalid(f"ditto.yaml cannot be read: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        # The parser's own message quotes the line, which may hold a secret.
+        mark = getattr(error, "problem_mark", None)
+        raise _invalid(
+            f"ditto.yaml is not valid YAML{f' at line {mark.line + 1}' if mark else ''}."
+        ) from None
+    if values is None:
+        return {}
+    if not isinstance(values, dict):
+        raise _invalid("ditto.yaml must hold `key: value` lines, such as `model: openai:gpt-5`.")
+    _refuse_secrets(values, ())
+    _refuse_unknown(values, fields, "ditto.yaml")
+    if isinstance(profiles := values.get("models"), dict):
+        for name, profile in profiles.items():
+            if isinstance(profile, dict):
+                _refuse_unknown(profile, ModelProfile.model_fields, f"ditto.yaml, under models.{name}")
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _refuse_secrets(value: Any, path: tuple[str, ...]) -> None:
+    if len(path) > 32:
+        raise _invalid(f"ditto.yaml nests more than 32 levels deep under `{path[0]}`.")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_secrets(item, (*path, str(key)))
+    elif isinstance(value, str) and (_SECRET_NAME.search(path[-1]) or _URL_PASSWORD.search(value)):
+        raise _invalid(
+            f"ditto.yaml holds a secret in `{'.'.join(path)}`. Set it in the environment or .env instead; "
+            "a model profile names its key's variable with `api_key_env`."
+        )
+
+
+def _refuse_unknown(given: Collection[Any], known: Collection[str], where: str) -> None:
+    for key in given:
+        if key not in known:
+            [nearest] = difflib.get_close_matches(str(key).lower(), known, n=1, cutoff=0)
+            raise _invalid(f"Unknown setting `{key}` in {where}. The nearest valid one is `{nearest}`.")
+
+
+def _invalid(message: str) -> DittoError:
+    return DittoError("INVALID_SETTINGS", message)

@@ -1,0 +1,235 @@
+"""A model whose replies are written in advance, served over real HTTP."""
+
+import json
+import socket
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
+from typing import Any, Self
+
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from ditto_runtime import ToolCall
+
+
+@dataclass(frozen=True)
+class ScriptedReply:
+    """A reply with tool calls, or a fault.
+
+    Each call is a `ToolCall` or a `(name, arguments)` pair. With a `status` other than 200, `text` is the
+    error's message. `body` replaces the whole response: bytes and text as they are, anything else as JSON.
+    """
+
+    text: str = ""
+    calls: Sequence[ToolCall | tuple[str, Any]] = ()
+    finish_reason: str | None = None
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Any = None
+
+
+@dataclass(frozen=True)
+class ScriptedRequest:
+    """A chat completion request as it arrived. Header names are in lower case."""
+
+    body: dict[str, Any]
+    path: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self.body.get("messages", ()))
+
+    @property
+    def text(self) -> str:
+        """The text of all messages, joined by blank lines."""
+        texts: list[str] = []
+        for message in self.messages:
+            content = message.get("content") or ""
+            texts += [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+        return "\n\n".join(filter(None, texts))
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer."""
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
+    @property
+    def schema_name(self) -> str | None:
+        """The title of the requested schema, which for a pydantic model is its class name."""
+        name: str | None = self.body.get("response_format", {}).get("json_schema", {}).get("name")
+        return name
+
+
+Reply = str | dict[str, Any] | list[Any] | BaseModel | ScriptedReply
+Script = Sequence[Reply] | Callable[[ScriptedRequest], Reply]
+
+
+class ScriptedModel:
+    """Serves OpenAI-compatible chat completions on a free loopback port, inside a `with` block.
+
+    `script` is a sequence of replies, given in order, or a function from the request to a reply, which may
+    run in several threads at once. Dicts, lists and pydantic models are sent as JSON text. A script that
+    raises or runs out answers with an error that is not retried. Every reply is marked as scripted.
+    """
+
+    def __init__(self, script: Script = ()) -> None:
+        self.requests: list[ScriptedRequest] = []
+        self._lock = threading.Lock()
+        self._server: _Server | None = None
+        self.script = script
+
+    @property
+    def script(self) -> Script:
+        """Assigning a sequence starts from its first reply."""
+        return self._script
+
+    @script.setter
+    def script(self, script: Script) -> None:
+        if isinstance(script, str) or not (callable(script) or isinstance(script, Sequence)):
+            raise TypeError("A script is a list of replies or a function. Write [reply] for a single reply.")
+        with self._lock:
+            self._script, self._position = script, 0
+
+    @property
+    def url(self) -> str:
+        if self._server is None:
+            raise RuntimeError("The scripted model is not serving. Use it in a `with` block.")
+        return f"http://127.0.0.1:{self._server.server_address[1]}/v1"
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that point a worker or a subprocess at this model."""
+        return {"DITTO_MODEL": "openai:scripted", "OPENAI_BASE_URL": self.url}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The same, as keyword arguments for `Settings`."""
+        return {"model": "openai:scripted", "openai_base_url": self.url}
+
+    def __enter__(self) -> Self:
+        self._server = _Server(self._answer)
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._server is not None:
+            self._server.stop()
+            self._server = None
+
+    def _answer(self, request: ScriptedRequest) -> tuple[ScriptedReply, bytes]:
+        with self._lock:
+            self.requests.append(request)
+            script, position, number = self._script, self._position, len(self.requests)
+            self._position += 1
+        try:
+            if callable(script):
+                reply = _as_reply(script(request))
+            elif position < len(script):
+                reply = _as_reply(script[position])
+            else:
+                reply = ScriptedReply(f"The script ran out after {len(script)} replies.", status=400)
+            return reply, _encode(reply, request, number)
+        except BaseException as error:  # Includes pytest's outcomes, which are not Exceptions.
+            reply = ScriptedReply(f"The script raised {type(error).__name__}: {error}", status=400)
+            return reply, _encode(reply, request, number)
+
+
+def _as_reply(reply: Reply) -> ScriptedReply:
+    if isinstance(reply, ScriptedReply):
+        return reply
+    if not isinstance(reply, str | dict | list | BaseModel):
+        raise TypeError(f"a reply is text, JSON or a ScriptedReply, not {type(reply).__name__}")
+    return ScriptedReply(_as_text(reply))
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
+def _encode(reply: ScriptedReply, request: ScriptedRequest, number: int) -> bytes:
+    body = reply.body
+    if body is None and reply.status != 200:
+        body = {"error": {"message": reply.text or "A scripted fault.", "type": "scripted"}}
+    elif body is None:
+        body = _completion(reply, request, number)
+    if isinstance(body, bytes):
+        return body
+    return (body if isinstance(body, str) else json.dumps(body)).encode()
+
+
+def _completion(reply: ScriptedReply, request: ScriptedRequest, number: int) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": "assistant", "content": reply.text}
+    for index, call in enumerate(reply.calls):
+        if isinstance(call, ToolCall):
+            call_id, name, arguments = call.id, call.name, call.arguments
+        else:
+            call_id, (name, arguments) = f"call_{number}_{index}", call
+        function = {"name": name, "arguments": _as_text(arguments)}
+        message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+    finish_reason = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
+    # A script has no tokenizer, so four characters count as a token.
+    read, written = len(request.text) // 4 + 1, len(json.dumps(message)) // 4
+    return {
+        "id": f"scripted-{number}",
+        "object": "chat.completion",
+        "model": "scripted",
+        "choices": [{"index": 0, "message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    }
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, answer: Callable[[ScriptedRequest], tuple[ScriptedReply, bytes]]) -> None:
+        self.answer = answer
+        self.connections: set[socket.socket] = set()
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+    def server_bind(self) -> None:
+        # HTTPServer's own also looks the address up in DNS, which can take seconds on macOS.
+        TCPServer.server_bind(self)
+
+    def stop(self) -> None:
+        self.shutdown()
+        self.server_close()
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        try:
+            with suppress(ConnectionError):  # A killed worker hangs up in the middle of a request.
+                super().handle()
+        finally:
+            self.server.connections.discard(self.connection)
+
+    def do_POST(self) -> None:
+        try:
+            body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
+        except ValueError:
+            self.send_error(400, "The request is not JSON")
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply, content = self.server.answer(ScriptedRequest(body, self.path, headers))
+        self.send_response(reply.status)
+        own = {"content-type": "application/json", "content-length": len(content), "x-ditto-scripted": 1}
+        for name, value in (own | {name.lower(): value for name, value in reply.headers.items()}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Stay off stderr, which belongs to the program that runs the model."""
