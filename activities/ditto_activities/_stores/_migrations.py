@@ -1,0 +1,65 @@
+"""The schema's numbered versions. Stores outlive code: add a migration, and never change a released one."""
+
+import re
+import uuid
+
+from ditto_runtime import DittoError
+
+from ._database import STORE_TABLE, Database, backend_error
+from ._schema import ENGINE_TABLES
+
+
+def migrations(database: Database) -> list[tuple[str, ...]]:
+    """Return the statements that lead to version 1, then to version 2, and so on."""
+    return [
+        (
+            f"""CREATE TABLE memories (
+                seq {database.serial_key},
+                tenant TEXT NOT NULL,
+                id TEXT NOT NULL,
+                key TEXT,
+                slot {database.binary} NOT NULL,
+                content TEXT NOT NULL,
+                metadata TEXT NOT NULL,
+                created_at DOUBLE PRECISION NOT NULL
+            )""",
+            "CREATE UNIQUE INDEX memories_by_id ON memories (tenant, id)",
+            "CREATE UNIQUE INDEX memories_by_slot ON memories (tenant, slot)",
+            "CREATE INDEX memories_by_seq ON memories (tenant, seq)",
+            *ENGINE_TABLES,
+        ),
+    ]
+
+
+async def migrate(database: Database) -> str:
+    """Bring the schema up to date, all or nothing, and return the store's ID."""
+    steps = migrations(database)
+    async with database.transaction(lock="ditto schema") as transaction:
+        tables = await database.tables(transaction)
+        if STORE_TABLE not in tables:
+            await transaction.fetch(
+                f"CREATE TABLE {STORE_TABLE} (id TEXT NOT NULL, version INTEGER NOT NULL)"
+            )
+            await transaction.fetch(f"INSERT INTO {STORE_TABLE} VALUES (?, 0)", (uuid.uuid4().hex,))
+        [(store_id, version)] = await transaction.fetch(f"SELECT id, version FROM {STORE_TABLE}")
+        if version > len(steps):
+            raise DittoError(
+                "STORE_TOO_NEW",
+                f"The database has schema version {version}, and this release knows only up to {len(steps)}. "
+                "Upgrade ditto-runtime.",
+            )
+        for number, statements in enumerate(steps[version:], version + 1):
+            for statement in statements:
+                _refuse_taken_name(statement, tables)
+                await transaction.fetch(statement)
+            await transaction.fetch(f"UPDATE {STORE_TABLE} SET version = ?", (number,))
+    return str(store_id)
+
+
+def _refuse_taken_name(statement: str, tables: set[str]) -> None:
+    created = re.match(r"CREATE TABLE (\w+)", statement)
+    if created and created[1] in tables:
+        raise backend_error(
+            f"The database already has another application's table `{created[1]}`, and was left alone. "
+            "Give Ditto Runtime a database or schema of its own."
+        )

@@ -1,0 +1,153 @@
+"""The SQLite dialect: one connection on one thread, sharing a WAL file with other processes."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import cast
+
+import aiosqlite
+
+from ditto_runtime import DittoError
+
+from ._database import STORE_TABLE, Database, Row, Transaction, backend_error, unstorable_value
+
+BUSY_SECONDS = 30.0
+
+_TRANSIENT = {
+    sqlite3.SQLITE_BUSY: "is locked by another process. End that process's transaction",
+    sqlite3.SQLITE_LOCKED: "is locked by another process. End that process's transaction",
+    sqlite3.SQLITE_PROTOCOL: "could not be locked. Keep it on a local disk",
+    sqlite3.SQLITE_FULL: "cannot grow because the disk is full. Free some space",
+    sqlite3.SQLITE_IOERR: "cannot be read or written. Check the disk and its free space",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file that this user may write",
+}
+_LASTING = {
+    sqlite3.SQLITE_NOTADB: "is not a SQLite database. Name another file in the database URL",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Restore it from a backup",
+    sqlite3.SQLITE_READONLY: "is read-only. Let this user write the file and its folder",
+}
+
+
+class Sqlite(Database):
+    now = "((julianday('now') - 2440587.5) * 86400.0)"
+    serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT"
+    binary = "BLOB"
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._session = _Session(path)
+        self._turn = asyncio.Lock()
+        self._in_transaction: object = None
+
+    async def connect(self) -> None:
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Never open a file that exists: closing it would drop this process's SQLite locks on it.
+            with suppress(FileExistsError):
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        except OSError as error:
+            raise backend_error(f"The database {self._path} cannot be created: {error.strerror}.") from None
+        await self._session.open()
+        tables = await self.tables(self)
+        if tables and STORE_TABLE not in tables:
+            raise backend_error(
+                f"{self._path} holds another application's tables, and was left alone. "
+                "Name a new file in the database URL."
+            )
+        await self._enter_wal_mode()
+        await self.fetch("PRAGMA synchronous = FULL")
+
+    async def _enter_wal_mode(self) -> None:
+        # When processes change the mode together, SQLite fails at once and skips the busy timeout.
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                await self.fetch("PRAGMA journal_mode = WAL")
+                return
+            except DittoError as error:
+                if error.non_retryable or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.02)
+
+    async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        async with self._next_turn():
+            return await self._session.fetch(sql, params)
+
+    @asynccontextmanager
+    async def transaction(self, *, lock: str | None = None) -> AsyncIterator[Transaction]:
+        async with self._next_turn():
+            self._in_transaction = asyncio.current_task()
+            try:
+                await self._session.fetch("BEGIN IMMEDIATE")
+                yield self._session
+                await self._session.fetch("COMMIT")
+            except BaseException:
+                await self._session.rollback()
+                raise
+            finally:
+                self._in_transaction = None
+
+    def _next_turn(self) -> asyncio.Lock:
+        if self._in_transaction is asyncio.current_task():
+            raise RuntimeError("This would wait for its own transaction. Use the transaction's fetch.")
+        return self._turn
+
+    async def tables(self, transaction: Transaction) -> set[str]:
+        return {
+            name for (name,) in await transaction.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")
+        }
+
+    async def close(self) -> None:
+        async with self._next_turn():
+            await self._session.close()
+
+
+class _Session:
+    """Its thread runs calls in the order that they were made, even those whose caller was cancelled.
+
+    So a rollback always lands after a cancelled BEGIN, and before the next caller's statement.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._connection: aiosqlite.Connection | None = None
+
+    async def open(self) -> None:
+        connection = aiosqlite.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
+        # A program that fails before `close` must still exit. Before 0.22 the connection was the thread.
+        thread = getattr(connection, "_thread", connection)
+        setattr(thread, "daemon", True)  # noqa: B010
+        with self._faults():
+            self._connection = await connection
+
+    async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        if self._connection is None:
+            raise backend_error("The database is closed.", retryable=True)
+        with self._faults():
+            return cast(list[Row], await self._connection.execute_fetchall(sql, params))
+
+    async def rollback(self) -> None:
+        if self._connection is not None:
+            with self._faults():
+                await self._connection.rollback()
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            await connection.close()
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeEncodeError, OverflowError, sqlite3.DataError):
+            raise unstorable_value() from None
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            name = getattr(error, "sqlite_errorname", type(error).__name__)
+            cause = _TRANSIENT.get(code) or _LASTING.get(code) or f"refused a statement ({name})"
+            raise backend_error(f"The database {self._path} {cause}.", retryable=code in _TRANSIENT) from None
