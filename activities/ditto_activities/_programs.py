@@ -21,7 +21,8 @@ PACKAGES = {
     "bwrap": "bubblewrap",
 }
 _CHANNEL = "conda-forge"
-_INSTALL_SECONDS = 900
+_INDEX_SECONDS = 120
+_DOWNLOAD_SECONDS = 1800
 _COMPLETE = ".complete"
 
 
@@ -85,7 +86,7 @@ def _install_once(name: str) -> Path:
         for leftover in (prefix, downloads):
             shutil.rmtree(leftover, ignore_errors=True)
         try:
-            asyncio.run(asyncio.wait_for(_install(PACKAGES[name], prefix, downloads), _INSTALL_SECONDS))
+            asyncio.run(_install(PACKAGES[name], prefix, downloads))
         finally:
             shutil.rmtree(downloads, ignore_errors=True)
         program = prefix / "bin" / name
@@ -98,10 +99,12 @@ def _install_once(name: str) -> Path:
 async def _install(package: str, prefix: Path, downloads: Path) -> None:
     import rattler
 
-    records = await rattler.solve(
+    solving = rattler.solve(
         [_CHANNEL],
         [package],
         gateway=rattler.Gateway(cache_dir=downloads / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    records = await asyncio.wait_for(solving, _INDEX_SECONDS)
+    installing = rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    await asyncio.wait_for(installing, _DOWNLOAD_SECONDS)

@@ -105,6 +105,7 @@ class Stack:
 
     @property
     def ui_url(self) -> str:
+        """Temporal's web UI, which reaches the server about a second after a start."""
         return self._joined().ui_url
 
     @property

@@ -18,6 +18,11 @@ _DYNAMIC_CONFIG = {
     "history.visibilityProcessorMaxPollRPS": 1000,
     # By default no timer or timeout fires sooner than a second after it is set.
     "history.timerProcessorMaxTimeShift": "20ms",
+    # Finished tasks are dropped only at a checkpoint. By default a short command never reaches one, and each
+    # start would work through the tasks of all the commands before it.
+    "history.transferProcessorUpdateAckInterval": "250ms",
+    "history.timerProcessorUpdateAckInterval": "250ms",
+    "history.visibilityProcessorUpdateAckInterval": "250ms",
     # With one partition, a waiting task never sits where no worker polls.
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,

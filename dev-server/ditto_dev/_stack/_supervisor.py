@@ -19,6 +19,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from ._folder import Folder, ServerState, State, born, end_orphans, try_lock
 from ._servers import LOOPBACK, RECIPES, Recipe, environment
 
@@ -72,6 +74,9 @@ class _Server:
                 self._log(f"{self._name} exited with status {self._process.returncode}\n".encode())
                 self.stop()
                 self._failed()
+            elif self.state["status"] != "ready" and self._is_up(self._process.pid):
+                self._recipe.on_ready()
+                self.state["status"], self._announced, self._failures = "ready", True, 0
         elif wanted.exists() and time.monotonic() >= self._not_before:
             self._launch(os.fsdecode(wanted.read_bytes()))
 
@@ -131,11 +136,16 @@ class _Server:
             self._close_output()
             return
         self._log(chunk)
-        # Its own word, since a port that accepts connections may belong to someone else.
         self._recent = self._recent[-100:] + chunk
-        if self.state["status"] != "ready" and self._recipe.banner in self._recent:
-            self._recipe.on_ready()
-            self.state["status"], self._announced, self._failures = "ready", True, 0
+
+    def _is_up(self, pid: int) -> bool:
+        # Connecting would prove nothing, as the port may be someone else's. Temporal serves a second before
+        # it prints its banner, so that is only for when its sockets are hidden, as behind a wrapper script.
+        with contextlib.suppress(psutil.Error, OSError):
+            sockets = psutil.Process(pid).net_connections("tcp4")
+            if {s.laddr[1] for s in sockets if s.laddr and s.status == "LISTEN"} >= set(self.state["ports"]):
+                return True
+        return self._recipe.banner in self._recent
 
     def _close_output(self) -> None:
         if self.output is not None:
