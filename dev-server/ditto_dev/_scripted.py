@@ -1,6 +1,7 @@
 """A model whose replies are written in advance, served over real HTTP."""
 
 import json
+import re
 import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -61,7 +62,10 @@ class ScriptedRequest:
     @property
     def schema_name(self) -> str | None:
         """The title of the requested schema, which for a pydantic model is its class name."""
-        name: str | None = self.body.get("response_format", {}).get("json_schema", {}).get("name")
+        # The prompt names it even when the request has no `response_format`, as with tools.
+        named = re.search(r'valid against the JSON Schema "([\w-]+)"', self.text)
+        asked = self.body.get("response_format", {}).get("json_schema", {})
+        name: str | None = asked.get("name") or (named[1] if named else None)
         return name
 
 

@@ -1,0 +1,82 @@
+"""Reading JSON that a model wrote, so that it can always be encoded again."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+MAX_DEPTH = 100
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_THOUGHT = re.compile(r"\A\s*<(think|thinking|thought)>.*?(</\1>\s*|\Z)", re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)|\[\s*(?:[\[\]{"\d-]|true|false|null)""")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+
+
+def mend(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def dump(value: Any) -> str:
+    return mend(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def load(text: str | bytes, *, finite: bool = True) -> Any:
+    """Parse JSON, allowing raw line breaks in strings. Raises ValueError, also for NaN if `finite`."""
+    try:
+        return _clean(json.loads(text, strict=False), finite, 0)
+    except RecursionError:
+        raise ValueError("JSON nested too deeply") from None
+
+
+def _clean(value: Any, finite: bool, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError("JSON nested too deeply")
+    if isinstance(value, dict):
+        return {mend(key): _clean(item, finite, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean(item, finite, depth + 1) for item in value]
+    if finite and isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("JSON has no NaN or infinity")
+    return mend(value) if isinstance(value, str) else value
+
+
+def without_thought(text: str) -> str:
+    """Drop the reasoning that some open models write before their answer."""
+    return _THOUGHT.sub("", text)
+
+
+def find_json(text: str) -> list[tuple[str, Any]]:
+    """Return each outermost JSON value in a reply, as its text and its value. Never a part of a broken one."""
+    if whole := _parsed(text):
+        return whole
+    # Some chat templates open the think tag themselves, so the reply only closes it.
+    thought, closed, answer = text.partition("</think>")
+    if closed and not any("</think>" in span for span in _spans(text)):
+        text = answer if thought else text
+    found = [value for span in _spans(text) for value in _parsed(span)]
+    return _parsed(text) or found or [value for block in _FENCED.findall(text) for value in _parsed(block)]
+
+
+def _parsed(text: str) -> list[tuple[str, Any]]:
+    try:
+        return [(text.strip(), load(text))]
+    except ValueError:
+        return []
+
+
+def _spans(text: str) -> Iterator[str]:
+    position = 0
+    while opening := _OPENING.search(text, position):
+        depth = 0
+        for token in _TOKEN.finditer(text, opening.start()):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if depth == 0:
+                break
+        else:
+            return
+        position = token.end()
+        yield text[opening.start() : position]
