@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -258,6 +259,16 @@ def test_ends_recorded_orphans_but_spares_a_reused_pid_and_avoids_a_taken_port(h
         finally:
             orphan.kill()
             other.kill()
+
+
+def test_a_stack_whose_home_was_deleted_leaves_its_successor_alone(home, command):
+    process, pids = command()
+    until(lambda: shutil.rmtree(home, ignore_errors=True) or not home.exists())
+    with Stack(home) as stack:
+        assert stack.started
+        process.communicate(timeout=60)
+        until(lambda: not alive(pids))
+        assert Stack.running(home).temporal_address == stack.temporal_address
 
 
 def test_redis_starts_when_a_holder_first_asks_for_it(home):

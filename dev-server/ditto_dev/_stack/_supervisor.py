@@ -163,7 +163,8 @@ class _Server:
 
 def supervise(path: str) -> None:
     """Run the servers until no holder is left. The caller has handed us `supervisor.lock`."""
-    folder = Folder(Path(path))
+    os.chdir(path)  # If the home is deleted and made again, the new one's files are not ours to touch.
+    folder = Folder(Path())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     # Holders may have outlived the last supervisor: its ports and password let them reconnect.
     crashed = folder.state("crashed.json")
