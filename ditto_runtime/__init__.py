@@ -1,7 +1,15 @@
 """LLM agents on Temporal: Graphs, Loops, nodes and tools."""
 
 from ._artifacts import Artifacts
+from ._builder import Builder
+from ._client import Ditto, TaskHandle, TaskInfo, TaskStopped
+from ._context import ContextItem, ContextRef
+from ._delivery import Delivery, DeliveryReceipt, OutputSink
 from ._errors import DittoError
+from ._function_tool import FunctionTool, tool
+from ._gates import Allow, Approval, Ask, Deny, Gate, GateDecision, Modify, gate
+from ._graph import Graph, graph
+from ._loop import Loop
 from ._memory import (
     MemoryDraft,
     MemoryFilter,
@@ -14,4 +22,73 @@ from ._memory import (
     MemoryStore,
 )
 from ._messages import Generation, Message, Sample, ToolCall, ToolSchema, Usage
+from ._plugin import DittoPlugin
+from ._progress import Progress, Stage
+from ._ref import Ref
+from ._task import Spent, Task
+from ._tool import Absent, Applied, Tool, ToolContract
+from ._tool_context import ToolContext
+from ._tool_output import DisplayHint, Retention, ToolDispatchResult, ToolError, ToolOutput
 from ._values import Artifact, Value, digest
+
+__all__ = [
+    "Absent",
+    "Allow",
+    "Applied",
+    "Approval",
+    "Artifact",
+    "Artifacts",
+    "Ask",
+    "Builder",
+    "ContextItem",
+    "ContextRef",
+    "Delivery",
+    "DeliveryReceipt",
+    "Deny",
+    "DisplayHint",
+    "Ditto",
+    "DittoError",
+    "DittoPlugin",
+    "FunctionTool",
+    "Gate",
+    "GateDecision",
+    "Generation",
+    "Graph",
+    "Loop",
+    "MemoryDraft",
+    "MemoryFilter",
+    "MemoryHit",
+    "MemoryPage",
+    "MemoryPatch",
+    "MemoryQuery",
+    "MemoryRecord",
+    "MemorySearch",
+    "MemoryStore",
+    "Message",
+    "Modify",
+    "OutputSink",
+    "Progress",
+    "Ref",
+    "Retention",
+    "Sample",
+    "Spent",
+    "Stage",
+    "Task",
+    "TaskHandle",
+    "TaskInfo",
+    "TaskStopped",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolContract",
+    "ToolDispatchResult",
+    "ToolError",
+    "ToolOutput",
+    "ToolSchema",
+    "Usage",
+    "Value",
+    "digest",
+    "gate",
+    "graph",
+    "tool",
+]

@@ -34,9 +34,13 @@ class DittoError(exceptions.ApplicationError):
             if isinstance(cause, exceptions.CancelledError):
                 return cls("CANCELLED", "The task was cancelled. Run it again under the same ID to continue.")
             if isinstance(cause, exceptions.TerminatedError):
-                return cls("TERMINATED", "The workflow was terminated. Run it again under the same ID to continue.")
+                return cls(
+                    "TERMINATED", "The workflow was terminated. Run it again under the same ID to continue."
+                )
             if isinstance(cause, exceptions.TimeoutError):
-                return cls("TIMEOUT", f"{cause.message}. Check that a worker is running, then run the task again.")
+                return cls(
+                    "TIMEOUT", f"{cause.message}. Check that a worker is running, then run the task again."
+                )
             cause = cause.__cause__
         return cls("EXECUTION_FAILED", f"{type(error).__name__}: {error}")
 

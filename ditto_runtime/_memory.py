@@ -74,7 +74,9 @@ class MemoryHit(Value):
 class MemoryStore(Protocol):
     """Where the MEMORY nodes keep records. Each batch is atomic, and a tenant sees only its own records."""
 
-    async def get(self, tenant: str, *, ids: Sequence[str] = (), keys: Sequence[str] = ()) -> list[MemoryRecord]:
+    async def get(
+        self, tenant: str, *, ids: Sequence[str] = (), keys: Sequence[str] = ()
+    ) -> list[MemoryRecord]:
         """Return each match once, in the order of `ids` and then `keys`, skipping misses."""
 
     async def write(

@@ -83,7 +83,7 @@ class Sample(Value):
     scripted: bool = False
     """True if a script wrote the reply. Whatever shows the reply should say so."""
     memo_id: str | None = None
-    """The Memory record that serves this reply to a re-run. Delete it to have the model asked again."""
+    """Names the saved copy that serves this reply to a re-run, for `Builder.forget`."""
 
     @property
     def text(self) -> str:

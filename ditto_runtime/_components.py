@@ -1,0 +1,69 @@
+"""Sorts what a user hands to a plugin into workflows, tools and gates."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+from ._errors import DittoError
+from ._gates import Gate
+from ._graph import Graph
+from ._tool import Tool
+
+
+@dataclass
+class Components:
+    """Workflow classes, tools and gates, each once and in the order given.
+
+    A module or a list stands for all that it holds, and so does an object with a `components()` method. A
+    workflow class brings the Graphs that its module defines or imports, but no tools: naming a tool permits it.
+    """
+
+    workflows: dict[str, type] = field(default_factory=dict)
+    tools: dict[str, Tool] = field(default_factory=dict)
+    gates: dict[str, Gate] = field(default_factory=dict)
+
+    def add(self, *components: object) -> "Components":
+        for component in components:
+            if isinstance(component, ModuleType):
+                self.add(*filter(_is_component, list(vars(component).values())))
+            elif isinstance(component, Graph):
+                _ = component.nodes, component._types  # A faulty Graph fails now, not in its first task.
+                _register(self.workflows, component.name, component._workflow, "workflows")
+            elif isinstance(component, Tool):
+                _register(self.tools, component.name, component, "tools")
+            elif isinstance(component, Gate):
+                _register(self.gates, component.name, component, "gates")
+            elif isinstance(component, type) and (name := workflow_type(component)):
+                _register(self.workflows, name, component, "workflows")
+                beside = vars(sys.modules[component.__module__]).values()
+                self.add(*[value for value in beside if isinstance(value, Graph)])
+            elif _is_bundle(component):
+                self.add(*component.components())  # type: ignore[attr-defined]
+            elif isinstance(component, Iterable) and not isinstance(component, str):
+                self.add(*component)
+            else:
+                raise TypeError(f"{component!r} is not a workflow class, Graph, tool, gate or module.")
+        return self
+
+
+def workflow_type(workflow: type) -> str | None:
+    """Return the name that `@workflow.defn` gave to a class."""
+    name: str | None = getattr(vars(workflow).get("__temporal_workflow_definition"), "name", None)
+    return name
+
+
+def _is_bundle(value: object) -> bool:
+    return callable(getattr(type(value), "components", None))
+
+
+def _is_component(value: object) -> bool:
+    if isinstance(value, type):
+        return workflow_type(value) is not None
+    return isinstance(value, Graph | Tool | Gate) or _is_bundle(value)
+
+
+def _register(known: dict[str, Any], name: str, value: object, kind: str) -> None:
+    if known.setdefault(name, value) is not value:
+        raise DittoError("DUPLICATE_NAME", f"Two {kind} are named {name!r}. Rename one of them.")

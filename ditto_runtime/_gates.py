@@ -1,0 +1,116 @@
+"""Policies that stand between a call and its tool, and the records that they leave."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from ._messages import ToolCall
+from ._tool_context import ToolContext
+from ._values import Value
+
+Verdict = Literal[
+    "allow",
+    "allow_modified",
+    "deny",
+    "ask",
+    "ask_allowed",
+    "ask_denied",
+    "ask_unresolved",
+    "ask_expired",
+    "cancelled",
+]
+
+
+@dataclass(frozen=True)
+class Allow:
+    reason: str | None = None
+    matched_pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Deny:
+    """The tool does not run, and the model reads `reason`."""
+
+    reason: str
+    matched_pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Modify:
+    """Run the tool with other arguments. They are validated again, and later gates see them."""
+
+    arguments: JsonValue
+    reason: str | None = None
+    matched_pattern: str | None = None
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Wait for a person, unless a grant covers the call. No answer within `timeout` seconds denies it."""
+
+    prompt: str
+    timeout: float = 24 * 3600
+    matched_pattern: str | None = None
+
+
+Ruling = Allow | Deny | Modify | Ask
+Policy = Callable[[ToolCall, ToolContext], Awaitable[Ruling | None] | Ruling | None]
+
+
+@dataclass(frozen=True)
+class Gate:
+    """A named policy. A worker's gates run in order before every tool that is not `controller_only`."""
+
+    name: str
+    policy: Policy
+
+    async def evaluate(self, call: ToolCall, context: ToolContext) -> Ruling | None:
+        """Give this gate's ruling without prompting anyone. None means that the call is not its concern."""
+        ruling = self.policy(call, context)
+        return await ruling if inspect.isawaitable(ruling) else ruling
+
+
+def gate(policy: Policy) -> Gate:
+    """Make a gate, named after the function. It runs on the worker and may do I/O."""
+    return Gate(policy.__name__, policy)
+
+
+class GateDecision(Value):
+    """The one record of a gated call. `args_digest` covers the caller's original arguments."""
+
+    tool: str
+    args_digest: str
+    verdict: Verdict
+    rule_id: str
+    rule_source: Literal["middleware", "context", "ask_resolver", "engine"]
+    matched_pattern: str | None = None
+    reason: str | None = None
+    ts: int = 0
+
+
+class Approval(Value):
+    """A call that waits for a person. `expires_at` is in seconds since the epoch."""
+
+    id: str
+    tool: str
+    arguments: JsonValue
+    prompt: str
+    expires_at: float
+
+
+class Answer(Value):
+    """The argument of the `ditto.approve` and `ditto.deny` updates and signals."""
+
+    id: str
+    reason: Annotated[str, Field(max_length=2000)] | None = None
+    remember: Literal["this_call", "this_tool"] | None = None
+    """Also store a grant, which holds until the tool's descriptor changes."""
+
+
+class Resolution(Answer):
+    """How an ask ended."""
+
+    verdict: Literal["ask_allowed", "ask_denied", "ask_unresolved", "ask_expired"]

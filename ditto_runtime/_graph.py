@@ -1,0 +1,127 @@
+"""`@graph`: a flat set of nodes that is also a Temporal workflow."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Generic, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+from temporalio import workflow
+
+from ._approvals import ForwardedApprovals
+from ._builder import INPUT, Builder
+from ._errors import DittoError
+from ._execution import Executor, PlannedNode, Scope, as_fault, run_nodes
+from ._nodes import within_limit
+from ._ref import Ref, Values
+from ._task import Spent
+from ._values import Value
+
+InputT = TypeVar("InputT")
+OutputT = TypeVar("OutputT")
+T = TypeVar("T")
+
+
+class GraphCall(Value):
+    """The argument of a Graph's workflow."""
+
+    scope: Scope
+    input: Any = None
+
+
+class GraphResult(Value):
+    """The result of a Graph's workflow."""
+
+    output: Any = None
+    spent: Spent = Spent()
+
+
+class Graph(Generic[InputT, OutputT]):
+    """What `@graph` makes. A Loop runs it."""
+
+    def __init__(self, name: str, build: Callable[[Builder[InputT]], Ref[OutputT]], concurrency: int) -> None:
+        if concurrency < 1:
+            raise ValueError(f"Graph {name}: concurrency must be at least 1.")
+        self.name = name
+        self._build = build
+        self._concurrency = concurrency
+        self._workflow = _define_workflow(self, build)
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The IDs of its nodes, in the order in which they were declared."""
+        return tuple(node.id for node in self._plan[0])
+
+    @cached_property
+    def _plan(self) -> tuple[list[PlannedNode], Ref[OutputT]]:
+        builder = Builder[InputT]()
+        output = self._build(builder)
+        if not isinstance(output, Ref):
+            raise TypeError(f"Graph {self.name} must return a Ref.")
+        return builder._plan.nodes, output
+
+    @cached_property
+    def _types(self) -> tuple[TypeAdapter[InputT], TypeAdapter[OutputT]]:
+        hints = list(get_type_hints(self._build, include_extras=True).values())
+        if [get_origin(hint) for hint in hints] != [Builder, Ref]:
+            raise TypeError(f"Graph {self.name} needs the annotations (g: Builder[Input]) -> Ref[Output].")
+        return TypeAdapter(get_args(hints[0])[0]), TypeAdapter(get_args(hints[1])[0])
+
+    async def _execute(self, input: Any, executor: Executor) -> Any:
+        """Take the input as JSON data and give the output as JSON data, so that both layouts agree."""
+        try:
+            nodes, output = self._plan
+            values: Values = {INPUT: _parse(self._types[0], input)}
+            await run_nodes(nodes, values, executor, self._concurrency)
+            return within_limit(_plain(self._types[1], output._read(values)), f"The output of {self.name}")
+        except DittoError:
+            raise
+        except Exception as error:
+            raise as_fault(error, self.name)  # noqa: B904 - as_fault keeps the cause
+
+    def _encode(self, input: InputT) -> Any:
+        return within_limit(_plain(self._types[0], input), f"The input of {self.name}")
+
+    def _decode(self, output: Any) -> OutputT:
+        try:
+            return _parse(self._types[1], output)
+        except ValidationError as error:
+            raise as_fault(error, f"the output of {self.name}")  # noqa: B904 - as_fault keeps the cause
+
+
+def graph(
+    name: str, *, concurrency: int = 8
+) -> Callable[[Callable[[Builder[InputT]], Ref[OutputT]]], Graph[InputT, OutputT]]:
+    """Make a Graph from a module-level function that declares its nodes and returns its output.
+
+    `name` is its workflow type, which histories store. At most `concurrency` nodes run at once.
+    """
+    if not isinstance(name, str):
+        raise TypeError('A Graph needs a name, as in @graph("refund.settle").')
+    return lambda build: Graph(name, build, concurrency)
+
+
+def _plain(adapter: TypeAdapter[T], value: T) -> Any:
+    return adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+
+def _parse(adapter: TypeAdapter[T], plain: Any) -> T:
+    return adapter.validate_json(to_json(plain))
+
+
+def _define_workflow(graph: Graph[Any, Any], build: Callable[..., Any]) -> type:
+    """Put a workflow class beside `build`, where the sandbox finds it when it imports that module again."""
+    if "<locals>" in build.__qualname__:
+        raise TypeError(f"Graph {graph.name} must be defined at the top level of a module.")
+
+    async def run(self: object, call: GraphCall) -> Any:
+        executor = Executor(graph.name, call.scope, ForwardedApprovals().ask)
+        output = await graph._execute(call.input, executor)
+        return {"output": output, "spent": executor.spent.model_dump(exclude_defaults=True)}
+
+    class_name = "_Graph_" + re.sub(r"[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}", graph.name)
+    run.__module__, run.__qualname__ = build.__module__, f"{class_name}.run"
+    generated = type(class_name, (), {"run": workflow.run(run), "__module__": build.__module__})
+    build.__globals__[class_name] = workflow.defn(name=graph.name)(generated)
+    return cast(type, build.__globals__[class_name])

@@ -1,0 +1,156 @@
+"""The nodes as activities: their names, what they take and what they return. Histories store all three."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import Field, TypeAdapter, model_validator
+from pydantic_core import to_json
+from temporalio.common import RetryPolicy
+
+from ._context import ContextItem, ContextRef
+from ._delivery import Delivery, DeliveryReceipt
+from ._errors import DittoError
+from ._gates import Resolution
+from ._memory import MemoryDraft, MemoryHit, MemoryPage, MemoryPatch, MemoryQuery, MemoryRecord, MemorySearch
+from ._messages import Generation, Message, Sample, ToolCall, ToolSchema
+from ._task import Claim
+from ._tool_output import Dispatched, ToolDispatchResult
+from ._values import Artifact, Value
+
+RequestT = TypeVar("RequestT", bound=Value)
+ResultT = TypeVar("ResultT")
+T = TypeVar("T")
+
+PAYLOAD_LIMIT = 1_000_000
+"""Bytes in one history payload. The server refuses 2 MB, and a refusal would block the workflow."""
+
+STORE_RETRIES = RetryPolicy(timedelta(seconds=0.25), 2, timedelta(seconds=5), maximum_attempts=7)
+MODEL_RETRIES = RetryPolicy(timedelta(seconds=1), 2, timedelta(seconds=30), maximum_attempts=5)
+
+
+class Step(Value):
+    """Which node of which task is running. It is the same on every attempt and in every re-run."""
+
+    tenant: str
+    task: str
+    key: str
+    node: str
+    store: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.key}/{self.node}"
+
+
+@dataclass(frozen=True)
+class Node(Generic[RequestT, ResultT]):
+    """A `local` node is quick and idempotent, so the inline layout runs it as a local activity."""
+
+    name: str
+    request: type[RequestT]
+    result: TypeAdapter[ResultT]
+    local: bool = True
+
+
+class ClaimRequest(Value):
+    workflow: str
+    fingerprint: str
+
+
+class GetRequest(Value):
+    ids: tuple[str, ...] | None = None
+    keys: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _needs_selector(self) -> Self:
+        if self.ids is None and self.keys is None:
+            raise ValueError("give ids or keys")
+        return self
+
+
+class WriteRequest(Value):
+    memories: tuple[MemoryDraft, ...]
+
+
+class UpdateRequest(Value):
+    memories: tuple[MemoryPatch, ...]
+
+
+class DeleteRequest(Value):
+    ids: tuple[str, ...]
+    engine: bool = False
+    """The IDs are of the engine's own records, which are kept apart from the tenant's."""
+
+
+class LoadRequest(Value):
+    """Makes a Context from `items`, or finds `context` again. `read` also returns its items."""
+
+    scope: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,200}$")] = "main"
+    items: tuple[ContextItem | Message, ...] = ()
+    context: ContextRef | None = None
+    read: bool = False
+
+
+class Loaded(Value):
+    context: ContextRef
+    items: tuple[ContextItem, ...] = ()
+
+
+class ChangeRequest(Value):
+    context: ContextRef
+    remove_ids: tuple[str, ...] = ()
+    add: tuple[ContextItem | Message, ...] = ()
+
+
+class SampleRequest(Value):
+    model: str | None = None
+    system: Message | None = None
+    context: ContextRef | None = None
+    messages: tuple[Message, ...] = ()
+    tools: tuple[ToolSchema, ...] | Artifact = ()
+    output_schema: dict[str, Any] | Artifact | None = None
+    generation: Generation = Generation()
+    by_reference: bool = False
+
+
+class ToolRequest(Value):
+    call: ToolCall
+    allow: tuple[str, ...] | None = None
+    """The tools that a model may choose from. None means that the Graph itself named the tool."""
+    resolutions: tuple[Resolution, ...] = ()
+    interactive: bool = True
+    user_context: dict[str, str] = Field(default_factory=dict)
+
+
+class ObserveRequest(Value):
+    result: ToolDispatchResult
+    max_bytes: Annotated[int, Field(ge=200)] = 32_000
+
+
+_RECORDS = TypeAdapter(list[MemoryRecord])
+
+TASK_CLAIM = Node("TASK.CLAIM", ClaimRequest, TypeAdapter(Claim))
+MEMORY_GET = Node("MEMORY.GET", GetRequest, _RECORDS)
+MEMORY_WRITE = Node("MEMORY.WRITE", WriteRequest, _RECORDS)
+MEMORY_UPDATE = Node("MEMORY.UPDATE", UpdateRequest, _RECORDS)
+MEMORY_DELETE = Node("MEMORY.DELETE", DeleteRequest, TypeAdapter(list[str]))
+MEMORY_QUERY = Node("MEMORY.QUERY", MemoryQuery, TypeAdapter(MemoryPage))
+MEMORY_SEARCH = Node("MEMORY.SEARCH", MemorySearch, TypeAdapter(list[MemoryHit]))
+CONTEXT_LOAD = Node("CONTEXT.LOAD", LoadRequest, TypeAdapter(Loaded))
+CONTEXT_UPDATE = Node("CONTEXT.UPDATE", ChangeRequest, TypeAdapter(ContextRef))
+SAMPLE = Node("INFER.REASONING.SAMPLE", SampleRequest, TypeAdapter(Sample), local=False)
+ACT_TOOL = Node("INTERACTION.ACT.TOOL", ToolRequest, TypeAdapter(Dispatched), local=False)
+OBSERVE = Node("INTERACTION.OBSERVE", ObserveRequest, TypeAdapter(Message))
+OUTPUT = Node("INTERACTION.OUTPUT", Delivery, TypeAdapter(DeliveryReceipt), local=False)
+
+
+def within_limit(payload: T, what: str) -> T:
+    """Return a payload that history can hold, or raise."""
+    if (size := len(to_json(payload))) > PAYLOAD_LIMIT:
+        raise DittoError(
+            "PAYLOAD_TOO_LARGE",
+            f"{what} is {size:,} bytes, and history takes {PAYLOAD_LIMIT:,} at once. "
+            "Put the data in the artifact store and pass its reference.",
+        )
+    return payload

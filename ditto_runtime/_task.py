@@ -1,0 +1,98 @@
+"""What starts a Loop, and how two requests are told apart."""
+
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field, JsonValue
+from pydantic_core import to_jsonable_python
+
+from ._errors import DittoError
+from ._messages import Usage
+from ._values import Value, digest
+
+InputT = TypeVar("InputT")
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,80}$")]
+Layout = Literal["staged", "inline"]
+
+
+class Claim(Value):
+    """What a task learns from its first activity. It is in history, so it may shape later commands."""
+
+    store: str
+    queues: dict[str, str] = Field(default_factory=dict)
+
+
+class Spent(Value):
+    """The model replies that a task has used. A reply that a re-run took from Memory counts too."""
+
+    model_calls: int = 0
+    usage: Usage = Usage()
+    scripted: bool = False
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(
+            model_calls=self.model_calls + other.model_calls,
+            usage=self.usage + other.usage,
+            scripted=self.scripted or other.scripted,
+        )
+
+
+class Resume(Value):
+    """What a Loop hands to its next run at continue-as-new."""
+
+    claim: Claim | None
+    graphs: int
+    spent: Spent
+    state: JsonValue
+
+
+class Task(Value, Generic[InputT]):
+    """The one argument of every Loop.
+
+    `tenant` and `id` name one request for good. Running it again continues it; another `input` is refused.
+    An input model may define `identity()`, returning JSON, to say which of its fields make the request.
+    """
+
+    id: Name
+    input: InputT
+    tenant: Name = "default"
+    model: str | None = None
+    """`openai:NAME`, `anthropic:NAME` or a profile. None is the worker's default."""
+    layout: Layout = "staged"
+    stop_after: str | None = None
+    interactive: bool = True
+    """False if nobody will answer an ask, so that each is denied at once."""
+    user_context: dict[str, str] = Field(default_factory=dict)
+    """Handed to tools and gates, never to the model."""
+    resume: Resume | None = None
+    """Set by `Loop.continue_as_new`."""
+
+
+class Stopped(Value):
+    """The result of a workflow that reached `stop_after`."""
+
+    status: Literal["stopped"]
+    task_id: str
+    stage: str
+
+
+def workflow_id(tenant: str, task_id: str) -> str:
+    return f"ditto/{tenant}/{task_id}"
+
+
+def fingerprint(workflow: str, task: Task[InputT]) -> str:
+    """Digest the fields that make a request. Defaults are left out, so that a model can gain fields."""
+    request: object = task.input
+    if callable(identity := getattr(request, "identity", None)):
+        request = identity()
+    elif isinstance(request, BaseModel):
+        request = request.model_dump(mode="json", exclude_defaults=True)
+    plain = to_jsonable_python(request, inf_nan_mode="strings")
+    return digest({"version": 1, "workflow": workflow, "input": plain, "user_context": task.user_context})
+
+
+def conflict(task_id: str) -> DittoError:
+    return DittoError(
+        "TASK_CONFLICT",
+        f"Task {task_id} was started with a different request. Repeat that request, or use a new ID.",
+    )

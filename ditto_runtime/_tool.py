@@ -1,0 +1,140 @@
+"""The tool contract."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from pydantic import JsonValue, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from ._messages import ToolSchema
+from ._tool_context import ToolContext
+from ._tool_output import ToolOutput
+from ._values import digest, fnv_digest
+
+InputT = TypeVar("InputT")
+OutputT = TypeVar("OutputT")
+
+Effect = Literal["read", "idempotent", "reconcilable", "once"]
+"""What may be done about a call that was started and has no result.
+
+`read` changes nothing and `idempotent` is deduplicated by its target, so both run again. `reconcilable` asks
+the target what happened. `once` is never sent again.
+"""
+
+
+@dataclass(frozen=True)
+class Applied:
+    """The target has the effect. `result` is what the call would have returned."""
+
+    result: object
+
+
+@dataclass(frozen=True)
+class Absent:
+    """The target does not have the effect.
+
+    Set `resend` only if the first request can no longer land, or the target deduplicates. Otherwise the outcome
+    stays unknown.
+    """
+
+    resend: bool = False
+
+
+class Tool(ABC):
+    """A tool as a class. `@tool` makes one from a typed function."""
+
+    name: str
+    description: str
+    effect: Effect = "once"
+    timeout: float = 300
+    """Seconds that one attempt may take."""
+    attempts: int = 1
+    """Up to 5. How often a call is tried when it times out or raises unexpectedly, as far as `effect` allows."""
+    controller_only: bool = False
+    """Only Graphs may call it. It reaches no model's catalog and passes no gate."""
+    fresh: bool = False
+    """For a `read` that authorizes or verifies: a re-run calls it again instead of reusing its result."""
+    requires_approval: bool = False
+    """Ask a person before each call that no grant covers."""
+
+    @abstractmethod
+    def schema(self) -> ToolSchema:
+        """Describe the arguments, which are checked before each call."""
+
+    @abstractmethod
+    async def call(self, input: Any, context: ToolContext) -> ToolOutput:
+        """Do the work. Cancellation can stop it at any await."""
+
+    def validate(self, input: Any) -> None:  # noqa: B027 - optional for subclasses
+        """Raise `ToolError` for arguments that fit the schema and are still wrong."""
+
+    async def reconcile(self, input: Any, context: ToolContext) -> Applied | Absent | None:
+        """Ask the target about `context.idempotency_key`. None means that it cannot tell."""
+        return None
+
+    def business_key(self, input: Any) -> str | None:
+        """Name the effect, such as by an order ID, so that it happens once across all of a tenant's tasks."""
+        return None
+
+    def is_read_only(self) -> bool:
+        return self.effect == "read"
+
+    def is_concurrency_safe(self) -> bool:
+        """Say whether calls may overlap other calls."""
+        return False
+
+    def is_safe_for_concurrent_execution(self, input: Any) -> bool:
+        return self.is_concurrency_safe()
+
+    def resource_key(self, input: Any) -> str | None:
+        """Name what the call touches. Calls with one key run in the model's order."""
+        return None
+
+    def system_prompt(self) -> str | None:
+        """Give text for the system prompt of an agent that has this tool."""
+        return None
+
+    def records_trajectory(self) -> bool:
+        """Say whether a model's successful calls become memories."""
+        return True
+
+    def descriptor_digest(self) -> str:
+        """Hash the name, description and schema with FNV-1a 64."""
+        return fnv_digest(self._descriptor())
+
+    def descriptor_sha256(self) -> str:
+        """Hash the same text with SHA-256, which resists a crafted collision."""
+        return digest(self._descriptor())
+
+    def _descriptor(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "schema": self.schema().model_dump()}
+
+
+class ToolContract(Generic[InputT, OutputT]):
+    """A tool's name and types, so that a Graph can call it without importing its code.
+
+    `sandboxed` sends its calls to the task queue that the operator set aside for untrusted code, if any.
+    """
+
+    def __init__(
+        self, name: str, input: type[InputT], output: type[OutputT], *, sandboxed: bool = False
+    ) -> None:
+        self.name = name
+        self.sandboxed = sandboxed
+        self._output = output
+
+    def _encode(self, input: InputT) -> JsonValue:
+        return cast(JsonValue, to_jsonable_python(input))
+
+    def _decode(self, output: ToolOutput) -> OutputT:
+        return cast(OutputT, decode(self._output, output))
+
+
+def decode(kind: Any, output: ToolOutput) -> object:
+    """Turn an output back into the value that the tool returned."""
+    if kind is ToolOutput:
+        return output
+    if kind is str:
+        return output.text_content()
+    return TypeAdapter(kind).validate_json(output.text_content())
