@@ -1,0 +1,175 @@
+"""Turns SQLite's terse errors into messages from which a small model can correct its query."""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+from ._schema import Table, spell
+from ._tokens import Token
+
+_DATE_PART = (
+    "CAST(strftime('%Y', d) AS INTEGER), with %m for the month, %d the day, %H the hour, %w the weekday"
+)
+_DATE_SHIFT = "date(d, '+7 days') or date('now', '-1 month')"
+_FUNCTIONS = {
+    "year month day hour minute extract date_part datepart dayofweek dayofmonth weekday week": _DATE_PART,
+    "quarter": "(CAST(strftime('%m', d) AS INTEGER) + 2) / 3",
+    "date_trunc datetrunc": "date(d, 'start of month'), date(d, 'start of year') or strftime('%Y-%m', d)",
+    "date_format to_char monthname dayname": "strftime('%Y-%m-%d', d)",
+    "now getdate sysdate curdate today current_date": "date('now') or datetime('now')",
+    "datediff date_diff timestampdiff age": "julianday(later) - julianday(earlier), which gives days",
+    "dateadd date_add date_sub adddate add_months": _DATE_SHIFT,
+    "to_date str_to_date to_timestamp from_unixtime": "date(text) or datetime(seconds, 'unixepoch')",
+    "concat concat_ws": "a || b",
+    "string_agg listagg array_agg": "group_concat(x, ', ')",
+    "len char_length": "length(x)",
+    "left right mid split_part": "substr(x, start, length); a negative start counts from the end",
+    "charindex position locate strpos contains": "instr(text, part)",
+    "nvl isnull": "coalesce(a, b)",
+    "if decode": "CASE WHEN test THEN a ELSE b END",
+    "greatest least": "max(a, b) or min(a, b)",
+    "convert to_number try_cast": "CAST(x AS REAL)",
+    "countif count_if": "count(*) FILTER (WHERE test)",
+    "regexp regexp_like": "LIKE or GLOB",
+    "stddev stdev std stddev_samp stddev_pop variance var_samp var_pop": (
+        "sum((x - m) * (x - m)) / (count(x) - 1) for the sample variance, with m = (SELECT avg(x) FROM t), "
+        "and its sqrt for the standard deviation"
+    ),
+    "median percentile percentile_cont percentile_disc": (
+        "avg(x) FROM (SELECT x, row_number() OVER (ORDER BY x) AS i, count(*) OVER () AS n FROM t "
+        "WHERE x IS NOT NULL) WHERE i IN ((n + 1) / 2, (n + 2) / 2) for the median"
+    ),
+}
+# Matched against the query's tokens in upper case, with each string reduced to ''.
+_SYNTAX = {
+    r"\bILIKE\b": "Write LIKE for ILIKE; it already ignores case.",
+    r"::": "Write CAST(x AS REAL) for x::type, and date(x) for a date.",
+    r"\bTOP (\( )?\d|\bFETCH (FIRST|NEXT)\b": "End the query with LIMIT n; SQLite has no TOP or FETCH.",
+    r"\bINTERVAL\b": f"SQLite has no INTERVAL. Use {_DATE_SHIFT}.",
+    r"\bEXTRACT \(": f"SQLite has no EXTRACT. Use {_DATE_PART}.",
+    r"\b(DATE|TIMESTAMP) ''": "Write a date as plain text: '2024-01-31'.",
+    r"\bDISTINCT ON\b|\bQUALIFY\b": "Compute row_number() OVER (...) in a subquery and filter on it outside.",
+    r"[<>=] (ANY|ALL|SOME) \(": "Use IN, or compare with (SELECT max(x) ...); SQLite has no ANY or ALL.",
+    r"\bROLLUP\b|\bGROUPING SETS\b": "Add totals with UNION ALL; SQLite has no ROLLUP.",
+    r"\bSEPARATOR\b": "Write group_concat(x, ', ').",
+    r"% S\b": "Write ? for each parameter.",
+    r"^(SHOW|DESCRIBE)\b": "Send a SELECT; the schema is already given.",
+    r"^` ?`": "Send the SQL without a code fence.",
+}
+_MESSAGES = {
+    "misuse of (aliased )?window": "Compute the window function in a subquery and filter on it outside.",
+    "misuse of (aliased )?aggregate|aggregate functions are not allowed": (
+        "An aggregate cannot stand in WHERE, GROUP BY or another aggregate. Use HAVING or a subquery."
+    ),
+    "bindings|binding parameter": (
+        "Give exactly one value in `parameters` for each ? in the SQL. "
+        "If the values are written in the SQL, `parameters` must be []."
+    ),
+    "ORDER BY term does not match|should come after": "Put one ORDER BY after the last SELECT, on its columns.",
+    "integer overflow": "Use total(x) or CAST(x AS REAL) for sums this large.",
+    "incomplete input|unrecognized token": "Check that every bracket and quote is closed.",
+}
+
+
+def advise(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str:
+    """Return SQLite's message, followed by what would correct it."""
+    subject = error.partition(": ")[2]
+    names = {token.name.lower() for token in tokens}
+    used = [table for table in tables if table.name.lower() in names]
+    hints = []
+    if error.startswith("no such table"):
+        hints += _table_hints(subject.removeprefix("main."), tables)
+    elif error.startswith("no such column"):
+        hints += column_hints(subject, tokens, tables)
+    elif error.startswith("ambiguous column name"):
+        owners = _listing(spell(table.name) for table in used if _column(table, subject))
+        hints.append(f"Put the table's name or alias before it{f'; it is in {owners}' if owners else ''}.")
+    elif "syntax error" in error:
+        awkward = [name for table in tables for name in (table.name, *(c.name for c in table.columns))]
+        written = "".join(token.text for token in tokens if token.kind in ("word", "sign")).lower()
+        awkward = [
+            name for name in awkward if name.lower().replace(" ", "") in written and spell(name) != name
+        ]
+        if awkward:
+            hints.append(f"These names need their double quotes: {_listing(map(spell, awkward))}.")
+    hints += [hint for pattern, hint in _MESSAGES.items() if re.search(pattern, error)]
+    # SQLite stops at the first fault, and the model has few tries, so name every foreign construct at once.
+    shape = " ".join({"text": "''", "quoted": "X", "name": "X"}.get(t.kind, t.key) for t in tokens)
+    hints += [hint for pattern, hint in _SYNTAX.items() if re.search(pattern, shape)]
+    if re.match("no such (function|column)|near ", error):
+        for functions, way in _FUNCTIONS.items():
+            called = [f for f in functions.upper().split() if f != "EXTRACT" and f" {f} (" in f" {shape}"]
+            if called or (error.startswith("no such function") and subject.lower() in functions.split()):
+                hints.append(f"In place of {(called or [subject])[0]}(), use {way}.")
+    return " ".join([f"SQLite refused the query: {error[:300].rstrip('.')}.", *hints])
+
+
+def column_hints(written: str, tokens: Sequence[Token], tables: Sequence[Table]) -> list[str]:
+    """Say which table has the column or the closest ones, and what the query's own tables have."""
+    names = {token.name.lower() for token in tokens}
+    used = [table for table in tables if table.name.lower() in names and table.columns]
+    qualifier, _, name = written.rpartition(".")
+    hints = []
+    if owners := [table for table in tables if _column(table, name)]:
+        hints.append(f"{spell(name)} is a column of {_listing(spell(table.name) for table in owners)}.")
+        if not (present := [table for table in owners if table in used]):
+            hints.append(f"Join that table{_join_hint(owners, used)}.")
+        elif qualifier:
+            hints.append(f"Write {spell(_alias(present[0], tokens))}.{spell(name)}, with that table in FROM.")
+    else:
+        for scope in (used, tables):
+            close = _closest(name, (column.name for table in scope for column in table.columns))
+            places = [f"{spell(t.name)}.{spell(c)}" for c in close for t in scope if _column(t, c)]
+            if places:
+                hints.append(f"Closest: {_listing(places, 5)}.")
+                break
+    hints += [f"{spell(t.name)} has: {_listing((spell(c.name) for c in t.columns), 40)}." for t in used[:5]]
+    return hints
+
+
+def _table_hints(name: str, tables: Sequence[Table]) -> list[str]:
+    names = [table.name for table in tables if not table.fault]
+    close = _closest(name, names)
+    hints = [f"Closest: {_listing(map(spell, close))}."] if close else []
+    if owners := [spell(table.name) for table in tables if _column(table, name)]:
+        hints.append(f"{spell(name)} is a column of {_listing(owners)}.")
+    return [*hints, f"The tables are: {_listing(map(spell, names), 40) or 'none'}."]
+
+
+def _join_hint(owners: Sequence[Table], used: Sequence[Table]) -> str:
+    for children, parents in ((owners, used), (used, owners)):
+        parent_names = {parent.name.lower() for parent in parents}
+        for child in children:
+            for key in child.foreign_keys:
+                if key.table.lower() in parent_names and key.targets:
+                    return " ON " + " AND ".join(
+                        f"{spell(child.name)}.{spell(source)} = {spell(key.table)}.{spell(target)}"
+                        for source, target in zip(key.columns, key.targets, strict=True)
+                    )
+    return ""
+
+
+def _alias(table: Table, tokens: Sequence[Token]) -> str:
+    for at, token in enumerate(tokens[1:], 1):
+        if token.name.lower() == table.name.lower() and tokens[at - 1].key in ("FROM", "JOIN"):
+            after = next((other for other in tokens[at + 1 : at + 3] if other.key != "AS"), None)
+            joins = ("LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "WINDOW")
+            if after and after.key not in joins and spell(after.text) == after.text:
+                return after.text
+    return table.name
+
+
+def _column(table: Table, name: str) -> bool:
+    return any(column.name.lower() == name.lower() for column in table.columns)
+
+
+def _closest(name: str, candidates: Iterable[str]) -> list[str]:
+    real = {candidate.lower(): candidate for candidate in candidates}
+    name = name.lower()[:200]
+    containing = [key for key in real if min(len(key), len(name)) > 2 and (name in key or key in name)]
+    return [real[key] for key in dict.fromkeys([*get_close_matches(name, real, 3), *containing])][:4]
+
+
+def _listing(names: Iterable[str], most: int = 8) -> str:
+    unique = list(dict.fromkeys(names))
+    return ", ".join(unique[:most]) + (f" and {len(unique) - most} more" if len(unique) > most else "")

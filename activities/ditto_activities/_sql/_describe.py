@@ -1,0 +1,206 @@
+"""The text from which a model writes SQL."""
+
+import re
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from ._samples import one_line, sample_column
+from ._schema import Column, Table, open_snapshot, quote, read_tables, spell
+
+# Work is bounded in cells and steps, never in time, so that a snapshot always gives the same text.
+_CELLS_PER_TABLE = 10_000_000
+_CELLS_IN_ALL = 30_000_000
+_FEWEST_ROWS = 1000
+_MILLION_STEPS_PER_COLUMN = 300
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]")
+
+
+def describe(
+    database: Path, *, notes: Mapping[str, Sequence[str]] = {}, question: str = "", budget: int = 24000
+) -> str:
+    """Return CREATE statements with keys, row counts and sample values, in at most `budget` characters.
+
+    If that is too few, samples go first, then columns, then names. Tables that the question mentions keep
+    their detail longest, and closing comments say what was left out. `notes` are remarks by table name.
+    """
+    with open_snapshot(database) as db:
+        tables = _by_relevance(read_tables(db), question)
+        writer = _Writer(db, notes, question)
+        blocks = _fit(tables, writer, budget)
+    return ("\n".join(blocks) or "-- The database has no tables.")[:budget]
+
+
+@dataclass
+class _Writer:
+    db: sqlite3.Connection
+    notes: Mapping[str, Sequence[str]]
+    question: str
+    cells_left: int = _CELLS_IN_ALL
+
+    def brief(self, table: Table, room: int | None = None) -> str:
+        """The statement on one line. With `room`, only as many columns as fit, the likeliest first."""
+        if table.fault:
+            return one_line(f"-- {spell(table.name)} cannot be queried: {table.fault[:200]}")
+        head, columns, keys = self._head(table, self._rows(table)), table.columns, _constraints(table)
+        if room is not None:
+            asked, kept, keys = _words(self.question), set(), []
+            room -= len(head) + 50
+            for column in sorted(columns, key=lambda c: (not c.key_position, -_share(c.name, asked))):
+                room -= len(_definition(column, table)) + 2
+                if room >= 0:
+                    kept.add(column)
+            columns = tuple(column for column in columns if column in kept)
+        cut = len(table.columns) - len(columns)
+        body = ", ".join([*(_definition(column, table) for column in columns), *keys])
+        return f"{head}{body});" + (f" -- {cut} more columns left out" if cut else "")
+
+    def full(self, table: Table) -> str:
+        rows = self._rows(table)
+        if not rows:
+            return self.brief(table)
+        cells = min(_CELLS_PER_TABLE, self.cells_left)
+        read = min(rows, max(cells // len(table.columns), _FEWEST_ROWS))
+        self.cells_left -= read * len(table.columns)
+        parts = [(_definition(c, table), self._sample(table, c, rows, read)) for c in table.columns]
+        parts += [(constraint, "") for constraint in _constraints(table)]
+        lines = [
+            f"  {text}{',' if at < len(parts) else ''}{f' -- {remark}' if remark else ''}"
+            for at, (text, remark) in enumerate(parts, 1)
+        ]
+        return "\n".join([self._head(table, rows), *lines, ");"])
+
+    def _head(self, table: Table, rows: int | None) -> str:
+        remarks = [] if rows is None else [f"{rows} row{'' if rows == 1 else 's'}"]
+        remarks += [f"virtual table ({table.module})"] if table.module else []
+        remarks += self.notes.get(table.name, ())
+        comments = "".join(f"-- {one_line(remark[:500])}\n" for remark in remarks)
+        return f"{comments}CREATE {'VIEW' if table.is_view else 'TABLE'} {spell(table.name)} ("
+
+    def _rows(self, table: Table) -> int | None:
+        # A view is never run: it can cost as much as any query.
+        if not table.is_view and not table.fault:
+            self._limit_steps()
+            with suppress(sqlite3.OperationalError):
+                return int(self.db.execute(f"SELECT count(*) FROM {quote(table.name)}").fetchone()[0])
+        return None
+
+    def _sample(self, table: Table, column: Column, rows: int, read: int) -> str:
+        self._limit_steps()
+        try:
+            return sample_column(self.db, table.name, column.name, rows, read, self.question)
+        except (sqlite3.OperationalError, sqlite3.DataError):
+            return "values could not be sampled"
+
+    def _limit_steps(self) -> None:
+        calls = count()
+        self.db.set_progress_handler(lambda: next(calls) > _MILLION_STEPS_PER_COLUMN, 1_000_000)
+
+
+def _fit(ranked: list[tuple[Table, bool]], writer: _Writer, budget: int) -> list[str]:
+    no_samples = "-- To save space, sample values are left out of the tables written on one line."
+    briefs = {table.name: writer.brief(table) for table, _ in ranked}
+    crowded = sum(len(text) + 1 for text in briefs.values()) + len(no_samples) > budget
+    names_room = min(budget // 4, sum(len(spell(name)) + 2 for name in briefs) + 80) if crowded else 0
+    room = budget - names_room - len(no_samples) - 1
+    blocks: dict[str, str] = {}
+    tried: set[str] = set()
+    detailed: set[str] = set()
+
+    def place(table: Table, text: str) -> bool:
+        nonlocal room
+        cost = len(text) - (len(blocks[table.name]) if table.name in blocks else -1)
+        if cost > room:
+            return False
+        room -= cost
+        blocks[table.name] = text
+        return True
+
+    def add_briefs(tables: list[Table]) -> None:
+        for table in tables:
+            too_wide = len(briefs[table.name]) > budget // 2
+            if not place(table, briefs[table.name]) and (too_wide or not blocks) and room > 200:
+                place(table, writer.brief(table, room - 1 if len(ranked) == 1 else room // 2))
+
+    def add_samples(tables: list[Table]) -> None:
+        for table in tables:
+            # A remark takes at least this much, so a table that cannot fit is not read.
+            if table.name in blocks.keys() - tried and room >= 7 * len(table.columns):
+                tried.add(table.name)
+                if place(table, writer.full(table)):
+                    detailed.add(table.name)
+
+    everything = [table for table, _ in ranked]
+    mentioned = [table for table, is_mentioned in ranked if is_mentioned]
+    add_briefs(mentioned)
+    if crowded:
+        add_samples(mentioned[:5])
+    add_briefs([table for table, is_mentioned in ranked if not is_mentioned])
+    add_samples(everything)
+    lines = [blocks[name] for name in sorted(blocks)]
+    if blocks.keys() - detailed:
+        lines.append(no_samples)
+    if missing := [table.name for table in everything if table.name not in blocks]:
+        lines.append(_left_out(missing, room + names_room))
+    return lines
+
+
+def _left_out(names: list[str], room: int) -> str:
+    line = f"-- {len(names)} more tables are left out to save space:"
+    for name in names:
+        entry = f" {one_line(spell(name))},"
+        if len(line) + len(entry) + 2 > room:
+            return f"{line} …"
+        line += entry
+    return line.removesuffix(",")
+
+
+def _by_relevance(tables: list[Table], question: str) -> list[tuple[Table, bool]]:
+    """Order tables by how much the question names them, a table joined to them, or their columns."""
+    asked = _words(question)
+    named = {table.name.lower(): _share(table.name, asked) for table in tables}
+    joined = dict.fromkeys(named, 0.0)
+    for table in tables:
+        for key in table.foreign_keys:
+            if (parent := key.table.lower()) in named:
+                child = table.name.lower()
+                joined[child] = max(joined[child], named[parent])
+                joined[parent] = max(joined[parent], named[child])
+
+    def score(table: Table) -> float:
+        columns = max((_share(column.name, asked) for column in table.columns), default=0)
+        return 4 * named[table.name.lower()] ** 2 + 2 * joined[table.name.lower()] ** 2 + columns
+
+    scored = sorted(((score(table), table) for table in tables), key=lambda pair: -pair[0])
+    return [(table, points >= 1) for points, table in scored]
+
+
+def _words(text: str) -> set[str]:
+    return {re.sub(r"(?<=..)(ies|es|s|e|y)$", "", word.lower()) for word in _WORD.findall(text)}
+
+
+def _share(name: str, asked: set[str]) -> float:
+    words = _words(name) if asked else set()
+    return len(words & asked) / len(words) if words else 0
+
+
+def _definition(column: Column, table: Table) -> str:
+    declared = column.type if re.fullmatch(r"[\w ]*(\([\d, ]+\))?", column.type) else quote(column.type)
+    is_key = column.key_position and sum(bool(other.key_position) for other in table.columns) == 1
+    return " ".join(filter(None, [spell(column.name), declared, "PRIMARY KEY" if is_key else ""]))
+
+
+def _constraints(table: Table) -> list[str]:
+    def names(columns: Iterable[str]) -> str:
+        return f"({', '.join(map(spell, columns))})"
+
+    key = sorted((column for column in table.columns if column.key_position), key=lambda c: c.key_position)
+    primary = [f"PRIMARY KEY {names(column.name for column in key)}"] if len(key) > 1 else []
+    return primary + [
+        f"FOREIGN KEY {names(link.columns)} REFERENCES {spell(link.table)}"
+        + (f" {names(link.targets)}" if link.targets else "")
+        for link in table.foreign_keys
+    ]

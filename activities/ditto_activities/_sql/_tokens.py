@@ -1,0 +1,59 @@
+"""Enough of SQLite's lexer to word errors well. Nothing here keeps the database safe; the authorizer does."""
+
+import re
+from typing import NamedTuple
+
+_TOKEN = re.compile(
+    r"""(?P<skip>[\s\ufeff]+|--[^\n]*|/\*.*?(?:\*/|\Z))
+    |(?P<text>'(?:[^']|'')*+')
+    |(?P<quoted>"(?:[^"]|"")*+")
+    |(?P<name>`(?:[^`]|``)*+`|\[[^\]\[]*+\])
+    |(?P<word>\w+)
+    |(?P<sign>\|\||->>?|[<>=!]=|<>|::|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_WRITES = {
+    "ALTER", "ANALYZE", "ATTACH", "BEGIN", "COMMIT", "CREATE", "DELETE", "DETACH", "DROP", "END", "GRANT",
+    "INSERT", "MERGE", "REINDEX", "RELEASE", "REPLACE", "ROLLBACK", "SAVEPOINT", "TRUNCATE", "UPDATE", "VACUUM",
+}  # fmt: skip
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def key(self) -> str:
+        """The token as keywords and signs are compared."""
+        return self.text.upper()
+
+    @property
+    def name(self) -> str:
+        """The identifier without its quotes."""
+        if self.kind not in ("quoted", "name"):
+            return self.text
+        return self.text[1:-1].replace(self.text[-1] * 2, self.text[-1])
+
+
+def statements(sql: str) -> list[list[Token]]:
+    """Split at semicolons, dropping comments and empty statements."""
+    found: list[list[Token]] = [[]]
+    for match in _TOKEN.finditer(sql):
+        if match[0] == ";":
+            found.append([])
+        elif match.lastgroup != "skip":
+            found[-1].append(Token(match.lastgroup or "", match[0], *match.span()))
+    return [tokens for tokens in found if tokens]
+
+
+def is_write(tokens: list[Token]) -> bool:
+    """Tell whether a statement sets out to change something, even if it would not compile."""
+    keys = [token.key for token in tokens]
+    if keys[0] == "WITH":
+        return any(
+            before in ("(", ")") and key in ("INSERT", "UPDATE", "DELETE", "REPLACE") and after != "("
+            for before, key, after in zip(keys, keys[1:], keys[2:], strict=False)
+        )
+    return keys[0] in _WRITES
