@@ -110,7 +110,7 @@ class Settings(BaseSettings):
             return cls(**{name: value for name, value in overrides.items() if value is not None})
         except ValidationError as error:
             raise _invalid(
-                f"Invalid settings: {explain_invalid(error)}. Correct it in the environment, .env or ditto.yaml."
+                f"Invalid settings: {explain_invalid(error)}. Check the environment, .env and ditto.yaml."
             ) from None
 
     @staticmethod

@@ -14,7 +14,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from ditto_runtime import ToolCall
+from ditto_runtime._messages import ToolCall
 
 
 @dataclass(frozen=True)
@@ -136,11 +136,15 @@ class ScriptedModel:
             elif position < len(script):
                 reply = _as_reply(script[position])
             else:
-                reply = ScriptedReply(f"The script ran out after {len(script)} replies.", status=400)
+                reply = _script_error(f"The script ran out after {len(script)} replies.")
             return reply, _encode(reply, request, number)
         except BaseException as error:  # Includes pytest's outcomes, which are not Exceptions.
-            reply = ScriptedReply(f"The script raised {type(error).__name__}: {error}", status=400)
+            reply = _script_error(f"The script raised {type(error).__name__}: {error}")
             return reply, _encode(reply, request, number)
+
+
+def _script_error(message: str) -> ScriptedReply:
+    return ScriptedReply(status=400, body={"error": {"message": message, "type": "script_error"}})
 
 
 def _as_reply(reply: Reply) -> ScriptedReply:

@@ -66,6 +66,9 @@ def adapt(dialect: Dialect, sent: dict[str, Any], fault: Fault) -> tuple[dict[st
     # llama.cpp and llama-cpp-python report some refused parameters as 500.
     if fault.status not in (400, 422, 500):
         return None
+    # A failed assertion in a scripted model may name a parameter, and must not be worked around.
+    if '"type":"script_error"' in fault.detail:
+        return None
     message, tokens = fault.message, sent.get(dialect.token_field)
     if fault.overflow:
         if room := re.search(r"(\d+) \+ \d+ > (\d+)", message):

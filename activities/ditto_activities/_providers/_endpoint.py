@@ -13,7 +13,7 @@ _HOSTS_WITH_KEYS = ("api.deepseek.com", "generativelanguage.googleapis.com")
 _HOW_TO_CONFIGURE = (
     "Set DITTO_MODEL=openai:NAME with OPENAI_API_KEY, or DITTO_MODEL=anthropic:NAME with ANTHROPIC_API_KEY, "
     "in the environment or .env. For a local server such as Ollama, set DITTO_MODEL=openai:NAME and "
-    "OPENAI_BASE_URL=http://localhost:11434/v1. DITTO_MODEL may also name a profile under `models` in ditto.yaml."
+    "OPENAI_BASE_URL=http://localhost:11434/v1. DITTO_MODEL may also name a profile in ditto.yaml."
 )
 
 

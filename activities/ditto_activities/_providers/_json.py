@@ -50,13 +50,13 @@ def without_thought(text: str) -> str:
 
 
 def find_json(text: str) -> list[tuple[str, Any]]:
-    """Return each outermost JSON value in a reply, as its text and its value. Never a part of a broken one."""
+    """Return the text and value of each outermost JSON value in a reply, never a part of a broken one."""
     if whole := _parsed(text):
         return whole
     # Some chat templates open the think tag themselves, so the reply only closes it.
-    thought, closed, answer = text.partition("</think>")
+    _, closed, answer = text.partition("</think>")
     if closed and not any("</think>" in span for span in _spans(text)):
-        text = answer if thought else text
+        text = answer
     found = [value for span in _spans(text) for value in _parsed(span)]
     return _parsed(text) or found or [value for block in _FENCED.findall(text) for value in _parsed(block)]
 

@@ -70,7 +70,8 @@ def _messages(endpoint: Endpoint, request: ModelRequest) -> list[dict[str, Any]]
             text = f"Error: {text_of(message)}" if message.is_error else text_of(message)
             turns.append({"role": "tool", "tool_call_id": message.call_id, "content": text or "(no text)"})
             if images:
-                held += [_part(request, part) for part in (f"From tool call {message.call_id}:", *images)]
+                held.append(_part(request, f"From tool call {message.call_id}:"))
+                held += [_part(request, image) for image in images]
         elif message.role != "system":
             if held:
                 turns.append({"role": "user", "content": held})

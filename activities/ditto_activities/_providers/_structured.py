@@ -33,7 +33,8 @@ def describes_object(schema: Schema) -> bool:
 
 def instruction(schema: Schema) -> str:
     """Most servers only constrain decoding and never show the model the schema, so the prompt has it too."""
-    return f'Give your final answer as JSON alone, valid against the JSON Schema "{schema_name(schema)}":\n{dump(schema)}'
+    name = schema_name(schema)
+    return f'Give your final answer as JSON alone, valid against the JSON Schema "{name}":\n{dump(schema)}'
 
 
 def strict_schema(schema: Schema, *, bounds: bool) -> Schema | None:

@@ -1,0 +1,51 @@
+"""A real 135M model on loopback. Import the `local_model` fixture into a test module to use it."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.support import SHARED, require
+
+
+@pytest.fixture(scope="module")
+def local_model(tmp_path_factory):
+    """Yield the base URL of llama.cpp serving SmolLM2-135M-Instruct, with a window of 8192 tokens."""
+    tool = SHARED / "tools" / "local-model"
+    if not tool.exists():
+        pytest.skip("needs ../shared/tools/local-model")
+    for program in ("uv", "llama-server", "llama-quantize"):
+        require(shutil.which(program), f"{program} on PATH")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    folder = tmp_path_factory.mktemp("local-model")
+    log = folder / "server.log"
+    packages = ["--with=gguf", "--with=numpy", "--with=huggingface_hub"]
+    command = ["uv", "run", "--no-project", *packages, "python", tool, "--size=135M", f"--port={port}"]
+    with log.open("wb") as output:
+        server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 240
+        while not _healthy(port):
+            if server.poll() is not None or time.monotonic() > deadline:
+                pytest.fail(f"The local model did not start:\n{log.read_text(errors='replace')[-2000:]}")
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def _healthy(port):
+    try:
+        return httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
