@@ -39,6 +39,9 @@ def local_model(tmp_path_factory):
             time.sleep(0.2)
         yield f"http://127.0.0.1:{port}/v1"
     finally:
+        server.terminate()  # uv passes it on, and reaps its child.
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(10)
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
