@@ -57,7 +57,8 @@ class ArtifactStore:
         marker = bytearray()
         if not await blobs.read(_MARKER, marker.extend):
             await blobs.create(_MARKER, uuid.uuid4().hex.encode())
-            await blobs.read(_MARKER, marker.extend)
+            if not await blobs.read(_MARKER, marker.extend):
+                raise unavailable("Another process is still setting up the artifact store. Try again.")
         if not re.fullmatch(rb"[0-9a-f]{32}\s*", marker):
             raise DittoError(
                 "ARTIFACT_CORRUPT",
@@ -105,7 +106,10 @@ class _TenantArtifacts:
 
     async def put_file(self, path: Path, media_type: str = "application/octet-stream") -> Artifact:
         sha256, size = await asyncio.to_thread(_measure, path)
-        await self._blobs.write(_blob_name(self._folder, sha256), _unchanged_chunks(path, sha256))
+        chunks = _unchanged_chunks(path, sha256)
+        # Bytes of a known length go to S3 in one request, and a stream in at least three.
+        data = await asyncio.to_thread(b"".join, chunks) if size <= CHUNK_BYTES else chunks
+        await self._blobs.write(_blob_name(self._folder, sha256), data)
         return Artifact(sha256=sha256, size=size, media_type=media_type)
 
     async def get(self, artifact: Artifact | str) -> bytes:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Folder:
-    """Each operation is one call on a thread, which tidies up after itself even if its caller is cancelled."""
+    """Each operation is one call on a thread, which tidies up even if its caller is cancelled."""
 
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -102,7 +102,8 @@ class SqlMemory:
                 rows = await transaction.fetch(
                     "UPDATE memories SET content = COALESCE(patch.column2, content), "
                     f"metadata = COALESCE(patch.column3, metadata) FROM (VALUES {values}) AS patch "
-                    f"WHERE tenant = ? AND id = patch.column1 AND id IN ({_marks(chunk)}) RETURNING {COLUMNS}",
+                    f"WHERE tenant = ? AND id = patch.column1 AND id IN ({_marks(chunk)}) "
+                    f"RETURNING {COLUMNS}",
                     [*(value for id in chunk for value in (id, *changes[id])), tenant, *chunk],
                 )
                 updated.update((row[0], row) for row in rows)

@@ -206,5 +206,5 @@ def _diagnose(error: psycopg.Error) -> tuple[str, bool]:
 def _malformed_url() -> DittoError:
     return DittoError(
         "INVALID_INPUT",
-        "The PostgreSQL URL is malformed. Check its options, and percent-encode any @, / or % in the password.",
+        "The database URL is malformed. Check its options, and percent-encode @, / and % in a password.",
     )

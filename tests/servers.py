@@ -1,0 +1,236 @@
+"""Real PostgreSQL and S3 servers for tests, on loopback.
+
+`with PostgresServer() as server:` starts one in a new folder and removes it afterwards. `stop`, `start` and
+`restart` keep the data and the port.
+"""
+
+import json
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+
+from tests.support import require
+
+HOST = "127.0.0.1"
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
+
+
+class _Server:
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        # Not pytest's folder: another user must be able to enter it, and socket paths must be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="ditto-", dir="/tmp"))
+        self._process = None
+        self._process_options = {"cwd": self.folder}
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        """Return once the server takes requests. Does nothing if it is running."""
+        if self._process is not None:
+            return
+        log = self.folder / "log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                self._command(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **self._process_options,
+            )
+        deadline = time.monotonic() + 120
+        while not self._ready():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()[-3000:]}")
+            time.sleep(0.05)
+
+    def stop(self):
+        process, self._process = self._process, None
+        if process is not None:
+            process.send_signal(self.stop_signal)
+            process.wait(60)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+
+class PostgresServer(_Server):
+    """`url` names a database that exists; `new_url()` makes an empty one. Logins need the password."""
+
+    stop_signal = signal.SIGINT  # A fast shutdown, which ends open sessions.
+
+    def __init__(self):
+        self._bin = _postgres_programs()
+        require(self._bin, "PostgreSQL (initdb and postgres)")
+        super().__init__()
+        [self.port] = free_ports(1)
+        self.password = secrets.token_hex(8)
+        self.url = self._url("postgres")
+        self.env = {"DITTO_DATABASE_URL": self.url}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            user = pwd.getpwnam("nobody")
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self._process_options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+    def new_url(self):
+        name = f"test_{secrets.token_hex(6)}"
+        with self._connect() as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, name):
+        return f"postgresql://ditto:{self.password}@{HOST}:{self.port}/{name}"
+
+    def _connect(self):
+        import psycopg
+
+        return psycopg.connect(self.url, autocommit=True, connect_timeout=10)
+
+    def _command(self):
+        data = self.folder / "data"
+        if not data.exists():
+            (self.folder / "password").write_text(self.password)
+            (self.folder / "password").chmod(0o644)
+            options = "-U ditto -A scram-sha-256 --pwfile password -E UTF8 --no-locale --no-sync"
+            initdb = [self._bin / "initdb", "-D", data, *options.split()]
+            made = subprocess.run(initdb, capture_output=True, text=True, **self._process_options)
+            assert made.returncode == 0, made.stderr
+        # Tests end processes, never the machine, so nothing needs to reach the disk.
+        settings = [f"listen_addresses={HOST}", f"port={self.port}", "unix_socket_directories=", "fsync=off"]
+        return [self._bin / "postgres", "-D", data, *(f"--{setting}" for setting in settings)]
+
+    def _ready(self):
+        import psycopg
+
+        try:
+            self._connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+def _postgres_programs():
+    """Debian keeps the server's programs off PATH."""
+    if initdb := shutil.which("initdb"):
+        return Path(initdb).resolve().parent
+    found = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    return max((path.parent for path in found), key=lambda path: float(path.parent.name), default=None)
+
+
+class S3Server(_Server):
+    """SeaweedFS. `url` names a prefix in its bucket and `new_url()` an empty one. Clients need `env`."""
+
+    bucket = "ditto"
+
+    def __init__(self):
+        self._weed = shutil.which("weed")
+        require(self._weed, "SeaweedFS (weed)")
+        super().__init__()
+        names = [
+            f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
+        ]
+        self._ports = dict(zip(names, free_ports(len(names)), strict=True))
+        self.endpoint = f"http://{HOST}:{self._ports['s3.port']}"
+        self.url = self.new_url()
+        self.env = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": "ditto",
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+            "AWS_REGION": "us-east-1",
+            "DITTO_ARTIFACTS_URL": self.url,
+        }
+        self._process_options["env"] = {"HOME": str(self.folder)}
+        self._probe_written = False
+        self._http = httpx.Client(trust_env=False, headers={"Connection": "close"})
+
+    def new_url(self):
+        return f"s3://{self.bucket}/{secrets.token_hex(6)}"
+
+    def stop(self):
+        if self._process is None:
+            return
+        super().stop()
+        # With its old election state the master takes 15 s longer to start. The volumes hold the data.
+        shutil.rmtree(self.folder / f"m{self._ports['master.port']}", ignore_errors=True)
+        for part in ("s3", "master", "volume", "filer"):
+            Path(f"/tmp/seaweedfs-{part}-grpc-{self._ports[f'{part}.port']}.sock").unlink(missing_ok=True)
+
+    def client(self, url):
+        """Return an obstore client for a URL's prefix, to look behind the product's back."""
+        from obstore.store import S3Store
+
+        return S3Store.from_url(
+            url,
+            endpoint=self.endpoint,
+            access_key_id=self.env["AWS_ACCESS_KEY_ID"],
+            secret_access_key=self.env["AWS_SECRET_ACCESS_KEY"],
+            client_options={"allow_http": True, "timeout": "10s"},
+            retry_config={"max_retries": 0},
+        )
+
+    def _command(self):
+        keys = {"accessKey": self.env["AWS_ACCESS_KEY_ID"], "secretKey": self.env["AWS_SECRET_ACCESS_KEY"]}
+        identity = {"name": "ditto", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        flags = {
+            **self._ports,
+            "dir": self.folder,
+            "ip": HOST,
+            "ip.bind": HOST,
+            "master.telemetry": "false",
+            "master.peers": "none",
+            "master.volumeSizeLimitMB": 256,
+            "volume.max": 64,
+            "volume.minFreeSpace": "100MiB",
+            "filer.localSocket": self.folder / "filer.sock",
+            "s3": "true",
+            "s3.config": self.folder / "s3.json",
+            "s3.localSocket": self.folder / "s3.sock",
+            "s3.port.iceberg": 0,
+        }
+        return [self._weed, "server", *(f"-{name}={value}" for name, value in flags.items())]
+
+    def _ready(self):
+        """The gateway answers before the volumes have registered, so read old bytes and write new ones."""
+        from obstore.exceptions import BaseError
+
+        client = self.client(f"s3://{self.bucket}")
+        try:
+            if self._probe_written:
+                client.get("probe").bytes()
+            else:
+                # To the filer, a bucket is a folder.
+                url = f"http://{HOST}:{self._ports['filer.port']}/buckets/{self.bucket}/"
+                self._http.post(url)
+            client.put("probe", b"ready")
+        except (httpx.TransportError, BaseError, OSError):
+            return False
+        self._probe_written = True
+        return True
