@@ -77,7 +77,7 @@ def snapshot_folder(folder: Path, target: Path) -> SnapshotInfo:
 
 
 def extract(tar: Path, folder: Path) -> None:
-    """Unpack a snapshot into a new or empty folder. Raises INVALID_SNAPSHOT if anything would land outside."""
+    """Unpack a snapshot into a new or empty folder. Any other archive raises INVALID_SNAPSHOT."""
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise DittoError("INVALID_INPUT", f"{folder} is not empty. Unpack a snapshot into a new folder.")

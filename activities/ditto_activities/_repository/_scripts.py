@@ -1,0 +1,85 @@
+"""What a test command names in the project. This reads ordinary commands; it is not a shell."""
+
+import json
+import os
+import re
+import shlex
+from pathlib import Path
+
+_RUNNER = re.compile(r"(ba|da|z)?sh|source|\.|python[\d.]*|pytest|node|tsx|ruby|perl|php|bats|tape?|coverage")
+_PACKAGE_MANAGERS = {"npm", "pnpm", "yarn"}
+
+
+def package_scripts(folder: Path) -> dict[str, str]:
+    try:
+        scripts = json.loads((folder / "package.json").read_bytes())["scripts"]
+        return {name: script for name, script in scripts.items() if isinstance(script, str)}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}  # npm reports a malformed file better, when the tests run.
+
+
+def trace_command(command: str, folder: Path) -> tuple[list[str], set[str]]:
+    """Return the words of the command and of the npm and shell scripts behind it, and the files they run."""
+    scripts = package_scripts(folder)
+    words: list[str] = []
+    files: set[str] = set()
+    pending = [command]
+    while pending:
+        here = ""
+        for step in _steps(pending.pop()):
+            words += step
+            if step[0] == "cd" and len(step) > 1 and (folder / here).joinpath(step[1][:200]).is_dir():
+                here = os.path.join(here, step[1])
+            if _PACKAGE_MANAGERS.intersection(step) or "--run" in step:
+                names = [when + word for word in step for when in ("pre", "", "post")]
+                pending += [scripts.pop(name) for name in names if name in scripts]
+            if step[0] in ("sh", "bash") and step[1:2] == ["-c"]:
+                pending += step[2:3]
+            for path in sorted(_files_run(step, folder, here) - files):
+                files.add(path)
+                with (folder / path).open(errors="replace", encoding="utf-8") as stream:
+                    text = stream.read(100_000)
+                if path.endswith(".sh") or re.match(r"#!.*sh\b", text):
+                    pending.append(text)
+    return words, files
+
+
+def _steps(text: str) -> list[list[str]]:
+    steps = []
+    for line in text.replace("\\\n", " ").splitlines():
+        lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        try:
+            words = list(lexer)
+        except ValueError:  # A quotation that goes on in the next line.
+            words = line.split()
+        step: list[str] = []
+        for word in [*words, ";"]:
+            if word.strip(";&|()"):
+                step.append(word)
+            elif step:
+                steps.append(step)
+                step = []
+    return steps
+
+
+def _files_run(step: list[str], folder: Path, here: str) -> set[str]:
+    """Find the program and what configures it. A script's own arguments may be the code under test."""
+    while step and (re.match(r"\w+=", step[0]) or step[0] in ("env", "exec")):
+        step = step[1:]
+    found, running = set(), False
+    takes_tests = "pytest" in step or "--test" in step
+    for previous, word in zip(["", *step], step, strict=False):
+        if previous[:1] in ("<", ">") or previous == "--cov" or word.startswith("--cov="):
+            continue
+        names = [word.rpartition("=")[2].partition("::")[0]] if running or not previous else []
+        if running and previous in ("-m", "-p"):
+            names = [word.replace(".", "/") + end for end in (".py", "/__main__.py")]
+        for name in names:
+            path = os.path.normpath(os.path.join(here, name))
+            if not path.startswith(("/", "../")) and os.path.isfile(folder / path):
+                found.add(path)
+                if not takes_tests and not previous.startswith("--") and not word.startswith("-"):
+                    return found
+        running = running or bool(_RUNNER.fullmatch(os.path.basename(word)))
+    return found

@@ -1,0 +1,73 @@
+"""A file's bytes as text that encodes back to the same bytes, and the one definition of a line."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+MAX_TEXT_BYTES = 16 * 1024**2
+NOT_TEXT = f"binary, or larger than {MAX_TEXT_BYTES // 1024**2} MiB"
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_DECLARATION = re.compile(rb"(?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
+
+
+@dataclass(frozen=True)
+class Text:
+    content: str
+    encoding: str = "utf-8"
+    bom: bytes = b""
+
+    def encode(self, content: str) -> bytes:
+        return self.bom + content.encode(self.encoding)
+
+    def lines(self) -> list[str]:
+        return [line.removesuffix("\n").removesuffix("\r") for line in split_lines(self.content)]
+
+
+def split_lines(content: str) -> list[str]:
+    """Split after each LF, as git and ripgrep do. `str.splitlines` also splits at form feeds and more."""
+    return re.findall(r"[^\n]*\n|[^\n]+", content)
+
+
+def load_text(file: Path) -> Text | None:
+    """Return None for a file that is binary or too large."""
+    if file.stat().st_size > MAX_TEXT_BYTES:
+        return None
+    data = file.read_bytes()
+    for bom, encoding in _candidates(data):
+        try:
+            text = Text(data[len(bom) :].decode(encoding), encoding, bom)
+            if "\0" not in text.content and text.encode(text.content) == data:
+                return text
+        except (UnicodeError, LookupError):
+            continue
+    return None
+
+
+def _candidates(data: bytes) -> Iterator[tuple[bytes, str]]:
+    yield from (mark for mark in _MARKS if data.startswith(mark[0]))
+    if b"\0" in data:
+        for high_bytes, encoding in ((data[1::2], "utf-16-le"), (data[::2], "utf-16-be")):
+            if high_bytes.count(0) > len(data) / 4 and not _CONTROL.search(data.decode(encoding, "replace")):
+                yield b"", encoding
+        return
+    if declared := _DECLARATION.match(data[:1000]):
+        yield b"", declared[1].decode()
+    yield b"", "utf-8"
+    # Western text has its accents one or two at a time, which is too little for detection to go on.
+    if re.search(rb"[\x80-\xff]{4}", data):
+        from charset_normalizer import from_bytes
+
+        if guess := from_bytes(data).best():
+            yield b"", guess.encoding
+    yield b"", "cp1252"
+    yield b"", "latin-1"
