@@ -8,7 +8,7 @@ It cannot prove that the prose is right:
 - A real number can be given to the wrong row, unit or direction: "rose by 5" passes for -5.
 - An invented number passes if it equals, or is the rounding of, some other number in the result. That is
   likeliest for small whole numbers and large results.
-- `1,249` and `1.249` are each read both ways, since the writer's convention is not known.
+- `1.249` is read with a decimal point and as thousands. So is `1,249`, unless the prose shows its convention.
 - Claims without a number ("doubled", "half", "most") and the words up to "ten" are not checked. Number words
   are read in English and Chinese; in a few other languages only "million" and the like are noticed.
 - The query may not answer the question, and it can itself select a constant.

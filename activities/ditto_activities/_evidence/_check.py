@@ -23,7 +23,7 @@ def check_interpretation(
     sources: Callable[[str], str | None] | None = None,
     needs_issues: bool = False,
 ) -> list[str]:
-    """Return up to 20 problems as feedback for the model. None means that the interpretation is accepted.
+    """Return up to 20 problems as feedback for the model. An empty list accepts the interpretation.
 
     Any scalar of the result can be cited, whether or not the catalog had room for it. `sources` returns a
     file's text, or None if there is no such file; without it, no issue can be raised.

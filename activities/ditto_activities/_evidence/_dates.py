@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = _MONTH_NAMES.split()
 _NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
 _NAME = rf"(?<![a-z])(?P<name>{'|'.join([*_MONTHS, *_NUMBERS, 'sept'])})(?![a-z])\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"

@@ -21,9 +21,12 @@ _NUMBER = re.compile(
        |(?P<short>{"|".join(_SHORT_SCALES)}|(?-i:\ (?:[KMB]|bn|mn)))(?![a-z\d]|-[a-z]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_DECIMAL_COMMA = re.compile(r"(\d+),(\d+)")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_POINT_WRITER = re.compile(r"(?i)\b(?:the|and|is|are|with|has|had|of|for|from)\b|[$£\u3040-\u9fff]|\dk\b")
 _FORMS = [
     (re.compile(r"(\d*)(?:\.(\d+))?"), ""),
-    (re.compile(r"(\d+),(\d+)"), ""),
+    (_DECIMAL_COMMA, ""),
     (re.compile(r"([1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3}))(?:\.(\d+))?"), ","),
     (re.compile(r"([1-9]\d{0,2}(?:\.\d{3})+)(?:,(\d+))?"), "."),
     (re.compile(r"([1-9]\d{0,2}(?:[ '’]\d{3})+)(?:[.,](\d+))?"), " '’"),
@@ -120,13 +123,19 @@ def _read(match: re.Match[str], text: str) -> Iterator[Numeral]:
     power += _SHORT_SCALES.get(short.lower(), 0)
     power += sum(_HAN_SCALES.get(unit, unit == "十") for unit in match["han"] or "")
     spans = []
+    # Otherwise a 2 in the result would vouch for "2,000".
+    is_thousands = _THOUSANDS.fullmatch(digits) and (
+        digits.endswith("0") or _POINT_WRITER.search(text, max(start - 200, 0), end + 200)
+    )
     for form, separators in _FORMS:
-        if parsed := form.fullmatch(digits):
+        if (parsed := form.fullmatch(digits)) and not (is_thousands and form is _DECIMAL_COMMA):
             whole, fraction = parsed[1].translate(dict.fromkeys(map(ord, separators))), parsed[2] or ""
             value = Decimal(f"{whole or 0}.{fraction}")
             span = _span(value, Decimal(1).scaleb(-len(fraction)), text, start, end)
             spans.append(span.scaled(power))
-            if short in ("m", "mm", "t", "w", "W", "b") and not _MONEY_BEFORE.search(text[:start][-6:]):
+            if short in ("m", "mm", "t", "w", "W", "b") and not _MONEY_BEFORE.search(
+                text[max(start - 6, 0) : start]
+            ):
                 spans.append(span)  # Metres, tonnes or watts.
     parts = []
     if not spans or " " in digits:

@@ -151,7 +151,7 @@ def _join_hint(owners: Sequence[Table], used: Sequence[Table]) -> str:
 
 def _alias(table: Table, tokens: Sequence[Token]) -> str:
     for at, token in enumerate(tokens[1:], 1):
-        if token.name.lower() == table.name.lower() and tokens[at - 1].key in ("FROM", "JOIN"):
+        if token.name.lower() == table.name.lower() and tokens[at - 1].key in ("FROM", "JOIN", ","):
             after = next((other for other in tokens[at + 1 : at + 3] if other.key != "AS"), None)
             joins = ("LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "WINDOW")
             if after and after.key not in joins and spell(after.text) == after.text:

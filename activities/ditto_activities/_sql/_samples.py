@@ -22,9 +22,8 @@ def sample_column(
     db: sqlite3.Connection, table: str, column: str, rows: int, read: int, question: str
 ) -> str:
     """Describe a column from the first `read` of its table's `rows`. Only `values:` lists every value."""
-    source = f"(SELECT {quote(column)} COLLATE BINARY AS v FROM {quote(table)} LIMIT {read})"
-    if read == rows:
-        source = f"(SELECT {quote(column)} COLLATE BINARY AS v FROM {quote(table)})"
+    limit = "" if read == rows else f" LIMIT {read}"
+    source = f"(SELECT {quote(column)} COLLATE BINARY AS v FROM {quote(table)} NOT INDEXED{limit})"
     short = f"CASE typeof(v) WHEN 'text' THEN substr(v, 1, {_CLIP + 1}) WHEN 'blob' THEN x'' ELSE v END"
     found = [value for (value,) in db.execute(f"SELECT DISTINCT {short} FROM {source} LIMIT {_SEARCHED}")]
     values = [value for value in found if value is not None]
@@ -38,7 +37,7 @@ def sample_column(
         return span if read == rows else f"{span} in the first {read} rows"
     whole = read == rows and not any(isinstance(value, str) and len(value) > _CLIP for value in values)
     # A column whose values do not repeat is the data itself, not a set of categories.
-    if len(values) <= _LISTED and len(values) * 2 <= read:
+    if len(values) <= _LISTED and len(values) * 4 <= read * 3:
         return f"{'values:' if whole else 'e.g.'} {', '.join(sorted(map(_literal, values)))}{nulls}"
     asked = question.casefold()
     values.sort(
