@@ -15,6 +15,7 @@ _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00-\x1f\u200b\ufeff]*[=+\-@＝＋－�
 _NEGATIVE = re.compile(r"-(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 # Excel splits at semicolons in many locales, so text that holds one is quoted too.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_HARMLESS = re.compile(r'\w[^",;\t\r\n]*').fullmatch
 
 
 def guard_text(text: str) -> str:
@@ -60,7 +61,8 @@ def _line(row: Iterable[object]) -> bytes:
 def _cell(value: object) -> str:
     if value is None:
         return ""
-    if type(value) is int:
-        return str(value)
-    text = guard_text(str(value))
+    text = str(value)
+    if type(value) is int or _HARMLESS(text):
+        return text
+    text = guard_text(text)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -34,7 +34,7 @@ _ORDINAL = re.compile(
     r"(?![.,]?\d| ?(?:%|percent|[kmb]\b|[万亿]|thousand|million|billion|day|week|month|year))"
     r"|(?<![\d.,])(\d{1,6})(?:st|nd|rd|th)\b(?! percentile))"
 )
-_MARKER = re.compile(r"(?m)(?:^\s*(\d\d?)(?:\.(?=\s+\D)|[)、])|(?<![\w.,])\(?(\d\d?)(?:\)|\.(?= [A-Z])))")
+_MARKER = re.compile(r"(?m)(?:^[ \t]*(\d\d?)(?:\.(?=\s+\D)|[)、])|(?<![\w.,])\(?(\d\d?)(?:\)|\.(?= [A-Z])))")
 _QUARTER = re.compile(r"(?i)(?<![a-z\d])q([1-4])(?!\d)|([1-4]) ?季度")
 _QUARTER_WORDS = ("first|1st|一", "second|2nd|二", "third|3rd|三", "fourth|4th|四")
 

@@ -3,8 +3,8 @@
 SQLite's heap limit is for a whole process, and its progress handler is not called inside a slow function, so
 neither could protect a worker that ran the query itself.
 
-It reads one JSON request. It writes JSON lines: `{columns, reads, constants}`, an array for each row, then
-`{done}`; or `{error, kind}` at any point.
+It reads one JSON request. It writes lines of comma-separated JSON: `{columns, reads, constants}`, an array
+for each row, then `{done}`; or `{error, kind}` at any point.
 """
 
 import contextlib
@@ -14,8 +14,10 @@ import os
 import signal
 import sqlite3
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+_BATCH_BYTES = 32_768
 _READING_ACTIONS = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE}
 _DENIED_FUNCTIONS = {"load_extension", "fts3_tokenizer"}
 _SCHEMA_PRAGMAS = {
@@ -116,6 +118,25 @@ def _constants(db: sqlite3.Connection, request: dict[str, Any]) -> list[int]:
     ]
 
 
+def _batches(cursor: sqlite3.Cursor, value_bytes: int) -> Iterator[list[Any]]:
+    """Group rows by size and not by count, since one row can be huge."""
+    batch, room = [], _BATCH_BYTES
+    for row in cursor:
+        size = 8 * len(row)
+        for cell in row:
+            if type(cell) is str or type(cell) is bytes:
+                size += len(cell)
+        if size > value_bytes:
+            raise OverflowError
+        batch.append(row)
+        room -= size
+        if room < 0:
+            yield batch
+            batch, room = [], _BATCH_BYTES
+    if batch:
+        yield batch
+
+
 def _main() -> None:
     request = json.loads(sys.stdin.buffer.read())
     # The caller enforces the time limit. This ends the process if the caller has been killed.
@@ -133,10 +154,8 @@ def _main() -> None:
             encode({"columns": columns, "reads": sorted(authorizer.reads), "constants": constants}),
             flush=True,
         )
-        for row in cursor:
-            if sum(len(cell) for cell in row if type(cell) in (str, bytes)) > request["value_bytes"]:
-                raise OverflowError
-            sys.stdout.write(encode(row) + "\n")
+        for batch in _batches(cursor, request["value_bytes"]):
+            print(encode(batch)[1:-1], flush=True)
     except MemoryError:
         last = {"error": "", "kind": "memory"}
     except OverflowError:

@@ -31,7 +31,8 @@ def test_text_stays_in_its_comment_and_data_is_not_listed(make_database):
     path = make_database(
         """CREATE TABLE "order" ("group" TEXT, "null" TEXT, who TEXT, PRIMARY KEY (who, "group"));
         WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 90)
-        INSERT INTO "order" SELECT 'a' || char(10) || '); CREATE TABLE b (c);', hex(zeroblob(999)), 'user' || i || 'x' FROM n"""
+        INSERT INTO "order" SELECT 'a' || char(10) || '); CREATE TABLE b (c);', hex(zeroblob(999)),
+            'user' || i || 'x' FROM n"""
     )
     text = describe(path, notes={"order": ["x\nCREATE TABLE d (e);"]}, question="What did user77x buy?")
     assert created(text) == {"order"}
