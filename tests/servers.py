@@ -167,7 +167,7 @@ class S3Server(_Server):
             "DITTO_ARTIFACTS_URL": self.url,
         }
         self._process_options["env"] = {"HOME": str(self.folder)}
-        self._probe_written = False
+        self._grown = self._probe_written = False
         self._http = httpx.Client(trust_env=False, headers={"Connection": "close"})
 
     def new_url(self):
@@ -177,8 +177,6 @@ class S3Server(_Server):
         if self._process is None:
             return
         super().stop()
-        # With its old election state the master takes 15 s longer to start. The volumes hold the data.
-        shutil.rmtree(self.folder / f"m{self._ports['master.port']}", ignore_errors=True)
         for part in ("s3", "master", "volume", "filer"):
             Path(f"/tmp/seaweedfs-{part}-grpc-{self._ports[f'{part}.port']}.sock").unlink(missing_ok=True)
 
@@ -218,7 +216,10 @@ class S3Server(_Server):
         return [self._weed, "server", *(f"-{name}={value}" for name, value in flags.items())]
 
     def _ready(self):
-        """The gateway answers before the volumes have registered, so read old bytes and write new ones."""
+        """The gateway answers before the volumes have registered, so move real bytes.
+
+        After a restart this waits only for reads: SeaweedFS can hold writes back for 15 s more.
+        """
         from obstore.exceptions import BaseError
 
         client = self.client(f"s3://{self.bucket}")
@@ -229,7 +230,12 @@ class S3Server(_Server):
                 # To the filer, a bucket is a folder.
                 url = f"http://{HOST}:{self._ports['filer.port']}/buckets/{self.bucket}/"
                 self._http.post(url)
-            client.put("probe", b"ready")
+                # Writes can stall for 15 s once volumes exist. Make them now, so that the probe waits it out.
+                grow = f"http://{HOST}:{self._ports['master.port']}/vol/grow?collection={self.bucket}&count=7"
+                if not self._grown and self._http.get(grow).is_error:
+                    return False
+                self._grown = True
+                client.put("probe", b"ready")
         except (httpx.TransportError, BaseError, OSError):
             return False
         self._probe_written = True
