@@ -9,6 +9,8 @@ What this cannot prove:
 - That every test ran, where the baseline could not list them, as when the module to write does not exist yet.
   Then each module that failed to load must yield a passing test, and nothing new may be skipped, but a list
   of cases that the candidate's own code supplies can be short.
+- Anything but the exit code of a step that prints TAP, in a command that also runs pytest or Node's runner
+  or writes JUnit XML. Printed TAP is read only when there is no other report.
 - That a pass repeats. Each side runs once, so a flaky test can decide the verdict.
 
 It errs towards refusal. Tests whose names change from run to run look missing. A skip that the baseline could
