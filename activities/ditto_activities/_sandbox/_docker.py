@@ -1,0 +1,215 @@
+"""Cells as Docker containers."""
+
+import contextlib
+import os
+import socket
+import struct
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from docker import APIClient, ContextAPI
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import LogConfig, Ulimit
+from docker.utils import kwargs_from_env
+
+from ditto_runtime import DittoError
+
+from . import _images, _owners
+from ._settings import MB, SandboxSettings
+from ._shapes import NOBODY, SHARED_MEMORY_MB, Limit
+
+_REMOVAL_SECONDS = 60
+
+
+class Docker:
+    def __init__(self, settings: SandboxSettings) -> None:
+        self._settings = settings
+        self._building = threading.Lock()
+        try:
+            self._api = _connect()
+            self._info = self._api.info()
+        except (DockerException, OSError, ValueError) as error:
+            raise DittoError(
+                "SANDBOX_UNAVAILABLE",
+                f"Docker does not answer ({error}). Install and start it, or set DOCKER_HOST.",
+            ) from error
+        # An engine without cgroups accepts the limits and ignores them.
+        if not (self._info.get("MemoryLimit") and self._info.get("PidsLimit")):
+            raise DittoError(
+                "SANDBOX_UNAVAILABLE",
+                "This Docker cannot limit memory and processes. Give it Linux's memory and pids cgroups.",
+            )
+
+    def describe(self, image: str | None) -> dict[str, Any]:
+        name = image or _images.default_tag(self._settings.base_image)
+        with _reported():
+            image_id = _images.find(self._api, name)
+        message = f"Docker {self._info['ServerVersion']}, image {name}"
+        if image_id is None:
+            message = _images.missing(name).message if image else f"{message}, to be built on first use"
+        ready = bool(image_id) or not image
+        return {"engine": "docker", "image": name, "image_id": image_id, "ready": ready, "message": message}
+
+    def prepare(self, image: str | None, cancelled: threading.Event) -> dict[str, Any]:
+        name = image or _images.default_tag(self._settings.base_image)
+        with _reported(), contextlib.nullcontext() if image else self._building:
+            image_id = _images.find(self._api, name)
+            if image_id is None and not image:
+                _images.build_default(self._api, self._settings.base_image, cancelled)
+                image_id = _images.find(self._api, name)
+        if image_id is None:
+            raise _images.missing(name)
+        return {"engine": "docker", "image": name, "image_id": image_id}
+
+    def start(self, image_id: str | None, command: list[str], lifetime: float) -> "Container":
+        assert image_id is not None
+        with _reported():
+            created = self._api.create_container(
+                image_id,
+                entrypoint=command[:1],
+                command=command[1:],
+                user=f"{NOBODY}:{NOBODY}",
+                working_dir="/",
+                hostname="sandbox",
+                labels=_owners.labels(lifetime),
+                healthcheck={"test": ["NONE"]},
+                # Attached and not detached: the daemon closes standard input when our connection drops.
+                stdin_open=True,
+                detach=False,
+                use_config_proxy=False,  # The client's proxy settings can hold passwords.
+                host_config=self._host_config(image_id),
+            )
+            container = Container(self._api, created["Id"])
+            try:
+                container.start()
+            except BaseException:
+                container.destroy()
+                raise
+        return container
+
+    def reap(self) -> int:
+        with _reported():
+            ours = self._api.containers(all=True, filters={"label": _owners.LABEL})
+            abandoned = [found["Id"] for found in ours if _owners.abandoned(found["Labels"])]
+            for container_id in abandoned:
+                _remove(self._api, container_id)
+        return len(abandoned)
+
+    def _host_config(self, image_id: str) -> Any:
+        settings = self._settings
+        # A volume that the image declares would be writable disk without a limit.
+        volumes = (self._api.inspect_image(image_id).get("Config") or {}).get("Volumes") or {}
+        scratch = f"rw,exec,nosuid,nodev,size={settings.scratch_mb}m,uid={NOBODY},gid={NOBODY},mode=755"
+        can_limit_cpu = self._info.get("CpuCfsQuota")
+        return self._api.create_host_config(
+            network_mode="none",
+            ipc_mode="private",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            read_only=True,
+            tmpfs={path.rstrip("/"): "ro,size=4k" for path in volumes} | {"/work": scratch, "/tmp": scratch},
+            shm_size=SHARED_MEMORY_MB * MB,
+            mem_limit=settings.memory_mb * MB,
+            memswap_limit=settings.memory_mb * MB,
+            pids_limit=settings.processes,
+            nano_cpus=int(min(settings.cpus, self._info["NCPU"]) * 1e9) if can_limit_cpu else None,
+            ulimits=[Ulimit(name="core", soft=0, hard=0)],
+            log_config=LogConfig(type="none"),
+            init=False,
+            auto_remove=True,
+        )
+
+
+class Container:
+    def __init__(self, api: APIClient, container_id: str) -> None:
+        self._api, self._id = api, container_id
+        self._attached: Any = None
+        self._socket: Any = None
+
+    def start(self) -> None:
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        self._attached = self._api.attach_socket(self._id, params=streams)
+        self._socket = getattr(self._attached, "_sock", self._attached)
+        self._socket.settimeout(None)
+        try:
+            self._api.start(self._id)
+        except APIError as error:
+            if '"sh"' not in str(error.explanation):
+                raise
+            raise DittoError(
+                "SANDBOX_IMAGE_UNUSABLE", "The image has no sh. The sandbox needs sh and tar; add them."
+            ) from error
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        while len(header := self._read(8)) == 8:
+            stream, size = struct.unpack(">BxxxL", header)
+            yield stream, self._read(size)
+
+    def confine(self) -> None:
+        """The daemon applied every limit before the first process started."""
+
+    def breach(self, *, ended: bool) -> Limit | None:
+        if not ended:
+            return None
+        # The container removes itself, so only the daemon's events still know whether memory ran out.
+        with _reported():
+            _remove(self._api, self._id)
+            filters = {"container": self._id, "event": "oom"}
+            events = self._api.events(since=1, until=int(time.time()) + 1, filters=filters, decode=True)
+            return "memory" if list(events) else None
+
+    def destroy(self) -> None:
+        if self._socket is not None:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+            self._attached.close()
+            self._socket.close()
+        with _reported():
+            _remove(self._api, self._id)
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        with contextlib.suppress(OSError):
+            while len(data) < size and (piece := self._socket.recv(size - len(data))):
+                data += piece
+        return data
+
+
+def _connect() -> APIClient:
+    """Find the daemon as the `docker` command does: by DOCKER_HOST, else by the current context."""
+    context = None if os.environ.get("DOCKER_HOST") else ContextAPI.get_current_context()
+    if context is not None and context.Name != "default":
+        return APIClient(context.Host, version="auto", tls=context.TLSConfig or False)
+    return APIClient(version="auto", **kwargs_from_env())
+
+
+def _remove(api: APIClient, container_id: str) -> None:
+    """Return once the container is gone, whether we removed it or the daemon was already doing so."""
+    deadline = time.monotonic() + _REMOVAL_SECONDS
+    while True:
+        try:
+            api.remove_container(container_id, force=True, v=True)
+        except NotFound:
+            return
+        except APIError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        reason = getattr(error, "explanation", None) or error
+        raise DittoError(
+            "SANDBOX_FAILED",
+            f"Docker failed: {reason}. Check that it is running, then try again.",
+            retryable=True,
+        ) from error

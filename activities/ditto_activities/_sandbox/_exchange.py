@@ -1,0 +1,172 @@
+"""Takes one job through one cell, from the host's side. The same for every engine."""
+
+import contextlib
+import secrets
+import tarfile
+import tempfile
+import threading
+import time
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, Any
+
+from ditto_runtime import DittoError
+
+from ._archives import TooMuch, pack, unpack
+from ._job import GRACE_SECONDS, Job
+from ._settings import MB, SandboxSettings
+from ._shapes import Cell, Engine, Limit, SandboxRun
+from ._supervisor import SUPERVISOR
+from ._transcript import Transcript
+
+KILLED = 137
+_TICK_SECONDS = 0.05
+_HEADER_ROOM = 32 * MB  # Tar's own bytes, beside the files' content.
+
+
+class Exchange:
+    def __init__(
+        self,
+        engine: Engine,
+        isolation: dict[str, Any],
+        job: Job,
+        settings: SandboxSettings,
+        cancelled: threading.Event,
+    ) -> None:
+        self._engine, self._isolation, self._job, self._settings = engine, isolation, job, settings
+        self._cancelled = cancelled
+        self._mark = secrets.token_hex(16)
+        self._changed = threading.Event()
+        self._ready = threading.Event()
+        self._over = threading.Event()
+        self._began: float | None = None
+        self._ended: float | None = None
+
+    def run(self) -> SandboxRun:
+        """Block until the job is over and its cell is gone."""
+        job, settings = self._job, self._settings
+        with tempfile.TemporaryFile() as inbound, tempfile.TemporaryFile() as outbound:
+            pack(job, inbound, min(settings.scratch_mb, settings.memory_mb))
+            heard = Transcript(
+                self._mark, outbound, settings.output_bytes, settings.collect_bytes + _HEADER_ROOM
+            )
+            cell = self._engine.start(
+                self._isolation["image_id"], SUPERVISOR, job.seconds + 2 * GRACE_SECONDS
+            )
+            with ThreadPoolExecutor(2, "ditto-sandbox") as pool:
+                try:
+                    pool.submit(self._speak, cell, inbound, heard)
+                    stopped = self._watch(cell, heard, pool.submit(self._listen, cell, heard))
+                finally:
+                    self._over.set()
+                    self._ready.set()
+                    cell.destroy()
+            return self._conclude(heard, stopped, outbound)
+
+    def _speak(self, cell: Cell, inbound: IO[bytes], heard: Transcript) -> None:
+        self._ready.wait()
+        with contextlib.suppress(OSError):  # The cell has ended, and `_watch` finds out why.
+            cell.send(f"{self._mark} {inbound.tell()}\n".encode())
+            inbound.seek(0)
+            while not self._over.is_set() and (piece := inbound.read(MB)):
+                cell.send(piece)
+            while not self._over.wait(4 * _TICK_SECONDS):
+                if heard.phase == "started":
+                    cell.send(b"\n")
+
+    def _listen(self, cell: Cell, heard: Transcript) -> None:
+        for stream, data in cell.output():
+            phase = heard.phase
+            heard.feed(stream, data)
+            if heard.phase != phase or heard.flooded:
+                self._changed.set()
+
+    def _watch(self, cell: Cell, heard: Transcript, listening: Future[None]) -> Limit | None:
+        listening.add_done_callback(lambda _: self._changed.set())
+        deadline = time.monotonic() + GRACE_SECONDS
+        while True:
+            self._changed.wait(_TICK_SECONDS)
+            self._changed.clear()
+            done, now = listening.done(), time.monotonic()
+            phase = heard.phase
+            if self._cancelled.is_set():
+                raise CancelledError
+            if phase == "ready" and not self._ready.is_set():
+                cell.confine()
+                self._ready.set()
+            if phase in ("started", "finished") and self._began is None:
+                self._began, deadline = now, now + self._job.seconds
+            if phase == "finished" and self._ended is None:
+                self._ended, deadline = now, now + GRACE_SECONDS
+            if heard.flooded or heard.archives_full:
+                return "output"
+            if done:
+                listening.result()
+                return heard.limit if phase == "finished" else cell.breach(ended=True)
+            if phase == "started" and (limit := cell.breach(ended=False)):
+                return limit
+            if now > deadline:
+                return "timeout"
+
+    def _conclude(self, heard: Transcript, stopped: Limit | None, outbound: IO[bytes]) -> SandboxRun:
+        stdout, stderr = heard.streams()
+        if heard.phase == "refused" or (stopped != "memory" and self._began is None):
+            raise self._fault(heard.refusal or stderr.decode(errors="replace")[-500:].strip())
+        if heard.status is None and stopped is None:
+            raise DittoError(
+                "SANDBOX_FAILED",
+                "Something outside ended the sandbox before the command. Run it again.",
+                retryable=True,
+            )
+        files: dict[str, Path] = {}
+        too_much = heard.archives_full
+        if self._job.into and outbound.tell() and stopped not in ("output", "timeout"):
+            outbound.seek(0)
+            try:
+                files = unpack(outbound, self._job.into, self._settings.collect_bytes)
+            except TooMuch:
+                stopped, too_much = "output", True
+            except (OSError, ValueError, tarfile.TarError) as error:
+                raise DittoError(
+                    "SANDBOX_FAILED",
+                    f"Cannot bring files back into {self._job.into}: {error}. Check the folder.",
+                ) from error
+        now = time.monotonic()
+        exit_code = (heard.status or KILLED) if stopped else heard.status or 0
+        message = (
+            self._explain(stopped, too_much) if stopped else f"The command exited with code {exit_code}."
+        )
+        seconds = (self._ended or now) - (self._began or now)
+        return SandboxRun(exit_code, stdout, stderr, stopped, message, files, self._isolation, seconds)
+
+    def _explain(self, limit: Limit, too_much: bool) -> str:
+        given = self._settings
+        cause, setting = {
+            "timeout": (f"ran for more than {self._job.seconds:g} seconds", "seconds"),
+            "memory": (f"used more than {given.memory_mb} MB of memory", "memory_mb"),
+            "processes": (f"needed more than {given.processes} processes and threads", "processes"),
+            "output": (f"printed more than {given.output_bytes:,} bytes", "output_bytes"),
+            "disk": (f"filled its {given.scratch_mb} MB of scratch space", "scratch_mb"),
+        }[limit]
+        if too_much:
+            cause, setting = (
+                f"left more than {given.collect_bytes:,} bytes of files to collect",
+                "collect_bytes",
+            )
+        return f"The command was stopped: it {cause}. If it needs that much, raise sandbox.{setting}."
+
+    def _fault(self, said: str) -> DittoError:
+        image = self._isolation["image"]
+        place = f"The image {image}" if image else "This host"
+        if said == "lacks command":
+            fix = "choose an image that has it with sandbox.image" if image else "install it under /usr"
+            return DittoError(
+                "SANDBOX_COMMAND_MISSING",
+                f"{place} has no program {self._job.command[0]!r} for the sandbox. Correct the command, or {fix}.",
+            )
+        if said == "lacks tar":
+            return DittoError(
+                "SANDBOX_IMAGE_UNUSABLE", f"{place} has no tar. The sandbox needs sh and tar; add it."
+            )
+        reason = said.removeprefix("failed: ") or "it gave no answer"
+        return DittoError("SANDBOX_FAILED", f"The sandbox did not start: {reason}. Run `dittoctl doctor`.")

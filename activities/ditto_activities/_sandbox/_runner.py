@@ -1,0 +1,127 @@
+"""The asynchronous face of the sandbox: chooses an engine and keeps blocking work off the event loop."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ditto_runtime import DittoError
+
+from ._bubblewrap import Bubblewrap
+from ._exchange import Exchange
+from ._job import Job
+from ._settings import SandboxSettings
+from ._shapes import Engine, SandboxRun
+
+T = TypeVar("T")
+
+
+class Sandbox:
+    """Runs commands in isolation, any number at once. Nothing connects until first use."""
+
+    def __init__(self, settings: SandboxSettings | None = None) -> None:
+        self.settings = settings or SandboxSettings()
+        self._chosen: Engine | None = None
+        self._choosing = threading.Lock()
+
+    async def run(
+        self,
+        command: Sequence[str],
+        *,
+        files: Path | None = None,
+        stdin: bytes | Path | None = None,
+        env: Mapping[str, str] | None = None,
+        collect: Sequence[str] = (),
+        into: Path | None = None,
+        image: str | None = None,
+        seconds: float | None = None,
+    ) -> SandboxRun:
+        """Run `command` in /work, which starts as a copy of the content of `files`.
+
+        `collect` names files, folders or globs under /work; their regular files are written under `into`.
+        `image` and `seconds` replace the settings for this run. However the call ends, cancellation included,
+        nothing of the run is left. A broken limit is reported in the result; any other fault is a DittoError.
+        """
+        seconds = self.settings.seconds if seconds is None else seconds
+        job = Job(command, files, stdin, env or {}, collect, into, seconds)
+        image = image or self.settings.image
+        cancelled = threading.Event()
+        try:
+            engine = await _in_thread(self._engine)
+            isolation = await _in_thread(lambda: engine.prepare(image, cancelled))
+            isolation["limits"] = self._limits() | {"seconds": seconds}
+            running = _in_thread(Exchange(engine, isolation, job, self.settings, cancelled).run)
+            try:
+                return await asyncio.shield(running)
+            except asyncio.CancelledError:
+                cancelled.set()
+                with contextlib.suppress(Exception):
+                    await asyncio.shield(running)
+                raise
+        finally:
+            cancelled.set()
+
+    async def describe(self) -> dict[str, Any]:
+        """Return `ready`, `message`, `engine`, `image`, `image_id` and `limits`. Builds nothing."""
+        try:
+            found = await _in_thread(lambda: self._engine().describe(self.settings.image))
+        except DittoError as error:
+            found = {"ready": False, "message": error.message}
+        return {"engine": None, "image": None, "image_id": None, **found, "limits": self._limits()}
+
+    async def reap(self) -> int:
+        """Remove our containers whose owner is dead or whose deadline has passed, and return how many."""
+        if self.settings.engine == "bubblewrap":
+            return 0
+        return await _in_thread(self._reap)
+
+    def _reap(self) -> int:
+        # Not through `_engine`: a worker that never runs code must not fetch bubblewrap just to tidy up.
+        try:
+            engine = self._chosen or self._docker()
+        except DittoError:
+            return 0
+        return engine.reap()
+
+    def _limits(self) -> dict[str, Any]:
+        return self.settings.model_dump(exclude={"engine", "image", "base_image"})
+
+    def _docker(self) -> Engine:
+        from ._docker import Docker
+
+        return Docker(self.settings)
+
+    def _engine(self) -> Engine:
+        with self._choosing:
+            if self._chosen is None:
+                self._chosen = self._choose()
+            return self._chosen
+
+    def _choose(self) -> Engine:
+        engines: dict[str, Callable[[], Engine]] = {
+            "docker": self._docker,
+            "bubblewrap": lambda: Bubblewrap(self.settings),
+        }
+        reasons = []
+        for name, connect in engines.items():
+            if self.settings.engine in ("auto", name):
+                try:
+                    return connect()
+                except DittoError as error:
+                    reasons.append(error.message)
+        raise DittoError(
+            "SANDBOX_UNAVAILABLE",
+            f"No sandbox is available, and code never runs on the host. {' '.join(reasons)}",
+        )
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    # A thread of its own: runs last minutes, and would starve the loop's small shared pool.
+    pool = ThreadPoolExecutor(1, "ditto-sandbox")
+    try:
+        return asyncio.wrap_future(pool.submit(work))
+    finally:
+        pool.shutdown(wait=False)

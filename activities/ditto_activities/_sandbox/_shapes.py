@@ -1,0 +1,64 @@
+"""What a run returns, and what an engine must provide."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+Limit = Literal["timeout", "memory", "processes", "output", "disk"]
+
+STDOUT, STDERR = 1, 2
+NOBODY = 65534
+SHARED_MEMORY_MB = 64
+
+
+@dataclass(frozen=True)
+class SandboxRun:
+    """The end of one command. A limit is an outcome, not an error: `stopped` names it and `message` explains."""
+
+    exit_code: int
+    """Never 0 if the run was stopped."""
+    stdout: bytes
+    stderr: bytes
+    stopped: Limit | None
+    message: str
+    files: dict[str, Path]
+    """Each collected file, by its path relative to /work."""
+    isolation: dict[str, Any]
+    seconds: float
+
+
+class Cell(Protocol):
+    """One isolated process tree, whose first process is the supervisor. Every method blocks."""
+
+    def send(self, data: bytes) -> None:
+        """Write to the supervisor's standard input."""
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """Yield `(STDOUT or STDERR, bytes)` until the cell ends."""
+
+    def confine(self) -> None:
+        """Apply the limits that need a running supervisor. No untrusted code has run yet."""
+
+    def breach(self, *, ended: bool) -> Limit | None:
+        """Return a broken limit that only the host can see. `ended` means that the supervisor was killed."""
+
+    def destroy(self) -> None:
+        """End every process and free everything. On return `send` and `output` no longer block."""
+
+
+class Engine(Protocol):
+    """A way to make cells. Every method blocks."""
+
+    def describe(self, image: str | None) -> dict[str, Any]:
+        """Say what would run the code, with `ready` and `message`, and change nothing."""
+
+    def prepare(self, image: str | None, cancelled: threading.Event) -> dict[str, Any]:
+        """Return `engine`, `image` and `image_id`, building the default image if need be."""
+
+    def start(self, image_id: str | None, command: list[str], lifetime: float) -> Cell:
+        """Start `command` as process 1 of a new cell that may be removed after `lifetime` seconds."""
+
+    def reap(self) -> int:
+        """Remove abandoned cells and return how many."""
