@@ -100,7 +100,7 @@ class Docker:
     def _host_config(self, image_id: str) -> Any:
         settings = self._settings
         # A volume that the image declares would be writable disk without a limit.
-        volumes = (self._api.inspect_image(image_id).get("Config") or {}).get("Volumes") or {}
+        volumes = (_images.inspect(self._api, image_id).get("Config") or {}).get("Volumes") or {}
         scratch = f"rw,exec,nosuid,nodev,size={settings.scratch_mb}m,uid={NOBODY},gid={NOBODY},mode=755"
         can_limit_cpu = self._info.get("CpuCfsQuota")
         return self._api.create_host_config(

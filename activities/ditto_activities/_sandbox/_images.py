@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from concurrent.futures import CancelledError
 from pathlib import Path
+from typing import Any
 
 from docker import APIClient
 from docker.errors import APIError, NotFound
@@ -29,10 +30,15 @@ def default_tag(base_image: str | None) -> str:
     return "ditto-sandbox:" + hashlib.sha256(dockerfile() + (base_image or "").encode()).hexdigest()[:16]
 
 
+def inspect(api: Any, image: str) -> Any:
+    """The SDK's stubs leave this call untyped."""
+    return api.inspect_image(image)
+
+
 def find(api: APIClient, image: str) -> str | None:
     """Return the ID of a local image. Never pulls."""
     try:
-        return str(api.inspect_image(image)["Id"])
+        return str(inspect(api, image)["Id"])
     except NotFound:
         return None
     except APIError as error:

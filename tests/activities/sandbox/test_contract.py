@@ -166,13 +166,16 @@ async def test_a_host_listener_cannot_be_reached(python):
             listener.accept()
 
 
-async def test_no_environment_privilege_or_writable_root(make, monkeypatch):
+async def test_no_environment_privilege_or_writable_root(make, engine, monkeypatch):
     monkeypatch.setenv("DITTO_TEST_SECRET", "private")
     script = "env; cat /proc/self/status; touch /x /usr/bin/x /etc/x"
     run = await make().run(["sh", "-c", script])
     assert b"DITTO_TEST_SECRET" not in run.stdout
-    for line in (b"HOME=/tmp", b"Uid:\t65534", b"CapBnd:\t0000000000000000", b"NoNewPrivs:\t1"):
+    for line in (b"HOME=/tmp", b"Uid:\t65534", b"NoNewPrivs:\t1"):
         assert line in run.stdout
+    # Bubblewrap can leave the newest capabilities in the bounding set, which grants none under NoNewPrivs.
+    for kind in ("Inh", "Prm", "Eff", "Amb", *["Bnd"] * (engine == "docker")):
+        assert f"Cap{kind}:\t{0:016}".encode() in run.stdout
     assert run.stderr.count(b"Read-only file system") == 3
 
 
