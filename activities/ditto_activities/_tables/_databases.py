@@ -117,7 +117,9 @@ def merge(db: sqlite3.Connection, other: Path) -> None:
             if not re.search(r"WITHOUT\s+ROWID[^)]*$", sql, re.IGNORECASE):
                 columns = f"_rowid_, {columns}"
             db.execute(f"DELETE FROM main.{quote(name)}")
-            db.execute(f"INSERT INTO main.{quote(name)} ({columns}) SELECT {columns} FROM other.{quote(name)}")
+            db.execute(
+                f"INSERT INTO main.{quote(name)} ({columns}) SELECT {columns} FROM other.{quote(name)}"
+            )
     db.execute("DETACH other")
 
 

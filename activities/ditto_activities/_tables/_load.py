@@ -1,41 +1,116 @@
 """Builds one SQLite database from all of a task's sources."""
 
-import csv
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+from ditto_runtime import DittoError
 from ditto_workflows.analysis._reading import ReadOptions, TableInfo
 
-from ._databases import copy_database, describe, schema_names
-from ._names import Names, quote, table_name
+from ._databases import copy_database, describe, merge, rename_clashes, schema_names
+from ._delimited import read_delimited
+from ._grid import Grid
+from ._importer import Importer
+from ._limits import check_size, shown, unreadable
+from ._names import Names
 from ._snapshot import is_sqlite
+from ._workbook import is_workbook, read_workbook
+
+_DEFAULTS = ReadOptions()
 
 
 def load_tables(
     sources: Sequence[tuple[str, Path]],
     target: Path,
-    options: ReadOptions = ReadOptions(),  # noqa: B008
+    options: ReadOptions = _DEFAULTS,
     *,
     raw: bool = False,
     cancelled: Callable[[], bool] | None = None,
 ) -> list[TableInfo]:
-    """Write every table of `sources`, each a file's name and a private copy of it, to `target`."""
-    target.unlink(missing_ok=True)
+    """Write every table of `sources`, each a file's name and a private copy of it, to `target`.
+
+    Databases come first and keep their names. In a table made from a file, `rowid` is the row's number
+    as a spreadsheet shows it. With `raw`, each cell of such a table is its exact text. The same input
+    gives the same bytes, and a failure leaves `target` as it was.
+
+    Raises AMBIGUOUS_INPUT, UNREADABLE_INPUT, INPUT_TOO_LARGE, or CANCELLED once `cancelled` returns true.
+    """
+
+    def check() -> None:
+        if cancelled and cancelled():
+            raise DittoError("CANCELLED", "Reading was cancelled.")
+
+    for name, path in sources:
+        check_size(name, path.stat().st_size)
+    databases = [source for source in sources if is_sqlite(source[1])]
     tables: list[TableInfo] = []
-    for _, path in sources:
-        if is_sqlite(path):
-            copy_database(path, target)
-    with closing(sqlite3.connect(target)) as db:
-        for source, path in sorted(sources, key=lambda s: not is_sqlite(s[1])):
-            if not is_sqlite(path):
-                name = quote(Names(schema_names(db)).claim(table_name(Path(source).stem)))
-                with path.open(encoding="utf-8-sig", newline="") as file:
-                    rows = csv.reader(file)
-                    header = [f"{quote(cell.strip())} {'TEXT' if raw else 'NUMERIC'}" for cell in next(rows)]
-                    db.execute(f"CREATE TABLE {name} ({', '.join(header)})")
-                    db.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * len(header))})", rows)
-                    db.commit()
-            tables += describe(db, source, {})[len(tables) :]
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        built = Path(folder, "tables")
+        for name, path in databases:
+            with _blaming(name, check):
+                tables += _add_database(name, path, built, cancelled)
+        with closing(_connect(built)) as db:
+            importer = Importer(db, Names(schema_names(db)), Path(folder), options, raw, check)
+            db.execute("BEGIN")
+            for name, path in (source for source in sources if source not in databases):
+                found = [
+                    table for grid in _grids(name, path, options, check) if (table := importer.add(grid))
+                ]
+                if not found:
+                    raise unreadable(f"{name} is empty. Give a file with a header and rows.")
+                tables += found
+            db.execute("COMMIT")
+        if unknown := [entry for entry in options.text if entry not in importer.text_found]:
+            known = [c.name for t in tables if t.source not in dict(databases) for c in t.columns]
+            raise unreadable(
+                f"--text {shown(unknown[0])} names no column of a CSV file or sheet. "
+                f"The columns are: {', '.join(map(shown, known[:50])) or 'none'}."
+            )
+        built.replace(target)
     return tables
+
+
+def _grids(name: str, path: Path, options: ReadOptions, check: Callable[[], None]) -> Iterable[Grid]:
+    if is_workbook(path):
+        return read_workbook(name, path, options.sheet, check)
+    return [read_delimited(name, path, options, check)]
+
+
+def _connect(path: Path, cancelled: Callable[[], bool] | None = None) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None)
+    db.set_progress_handler(cancelled, 100_000)
+    # The file is private until it is complete, so it need not survive a crash.
+    db.execute("PRAGMA synchronous=OFF")
+    db.execute("PRAGMA ignore_check_constraints=ON")
+    return db
+
+
+def _add_database(
+    name: str, path: Path, built: Path, cancelled: Callable[[], bool] | None
+) -> list[TableInfo]:
+    copy = built.with_name("other") if built.exists() else built
+    copy_database(path, copy)
+    with closing(_connect(built, cancelled)) as db:
+        if copy == built:
+            tables = describe(db, name, {})
+        else:
+            with closing(_connect(copy, cancelled)) as other:
+                tables = describe(other, name, rename_clashes(other, Names(schema_names(db))))
+            merge(db, copy)
+    if not tables:
+        raise unreadable(f"{name} is a database with no tables. Check that it is the right file.")
+    return tables
+
+
+@contextmanager
+def _blaming(name: str, check: Callable[[], None]) -> Iterator[None]:
+    check()
+    try:
+        yield
+    except sqlite3.Error as error:
+        check()
+        raise unreadable(
+            f"{name} cannot be loaded: {error}. Check it with PRAGMA integrity_check, or export its tables as CSV."
+        ) from None

@@ -1,0 +1,169 @@
+"""The rows under the header: squared up, parted from any footer, and kept on disk for a second pass."""
+
+import marshal
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import IO
+
+from ._grid import Grid, Numbered, Row, Tally, excerpt, extent, filled
+from ._limits import MAX_COLUMNS, too_large, unreadable
+from ._numbers import MARKS, parse_number
+
+Chunk = tuple[Sequence[int], list[str]]
+"""Row numbers, and for each column its cells joined by NUL, so that string methods work on all at once."""
+
+_FOOTER_ROWS = 30
+_TOTAL = re.compile(
+    r"\s*(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|zwischensumme|totale|totaal|итого"
+    r"|[合总總総小][计計])\s*(?:[:：(].*)?",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(
+    r"(?:(?:data )?sources?|notes?|quelle|fuente|stand|注|备注|(?:数据)?来源|出典)\s*[:：]", re.IGNORECASE
+)
+_ASIDE = re.compile(r"[*#©†※]+ ?[^\W\d]|(?:generated|exported|printed|end of) |\(?\d+ rows?\b", re.IGNORECASE)
+
+
+class Body:
+    """With `raw`, only empty rows are left out, and rows longer than the header add columns."""
+
+    def __init__(self, grid: Grid, header: Numbered, spool: IO[bytes], *, raw: bool) -> None:
+        self._grid, self._spool, self._raw = grid, spool, raw
+        self._start, self._header = header
+        self._chunks = 0
+        self._empty, self._short, self._long, self._repeated, self._totals = (Tally() for _ in range(5))
+        self.rows = self.width = 0
+        self._widen(extent(self._header) or 1)
+        self._widen(min(len(self._header), MAX_COLUMNS))
+
+    def read(self, check: Callable[[], None]) -> Iterator[Chunk]:
+        """Consume the grid, yielding each chunk as it is stored."""
+        number, rows = self._start + 1, list[Row]()
+        while more := list(islice(self._grid.rows, self._grid.rows_per_chunk)):
+            check()
+            rows += more
+            # The last rows with content are held back until it is known whether they end the file.
+            held = (i for i in range(len(rows) - 1, -1, -1) if "".join(rows[i]).strip())
+            if ready := next(islice(held, _FOOTER_ROWS, None), 0):
+                yield from self._store(range(number, number + ready), rows[:ready])
+                number, rows = number + ready, rows[ready:]
+            elif len(rows) > 50_000:  # So many empty rows would otherwise fill memory.
+                yield from self._store(range(number, number + len(rows)), rows)
+                number, rows = number + len(rows), []
+        while rows and filled(rows[-1]) in ([], ["\x1a"]):  # DOS ended a file with Ctrl-Z.
+            rows.pop()
+        if not self._raw and extent(self._header) > 1:
+            rows = rows[: self._footer_start(number, rows)]
+        yield from self._store(range(number, number + len(rows)), rows)
+        for tally, note in (
+            (self._empty, "Empty rows are left out: {}."),
+            (self._repeated, "Repeats of the header are left out: {}."),
+            (self._short, "Rows with fewer cells than the header end in empty cells: {}."),
+            (self._long, "Rows with more cells than the header fill added columns: {}."),
+            (self._totals, "Rows labelled as totals are kept, so a sum may count values twice: {}."),
+        ):
+            if tally:
+                self._grid.notes.append(note.format(tally))
+
+    def replay(self) -> Iterator[Chunk]:
+        self._spool.seek(0)
+        for _ in range(self._chunks):
+            numbers, columns = marshal.loads(self._spool.read(int.from_bytes(self._spool.read(8))))
+            yield numbers, columns + ["\0" * (len(numbers) - 1)] * (self.width - len(columns))
+
+    def _store(self, numbers: Sequence[int], rows: list[Row]) -> Iterator[Chunk]:
+        regular = set(map(len, rows)) == {self.width} and all(map(str.strip, map("".join, rows)))
+        if not regular or self._header in rows:
+            kept = [(n, row) for n, row in zip(numbers, rows, strict=True) if self._keeps(n, row)]
+            numbers = [n for n, _ in kept]
+            rows = [row[: self.width] + [""] * (self.width - len(row)) for _, row in kept]
+        if not rows:
+            return
+        columns = ["\0".join(cells) for cells in zip(*rows, strict=True)]
+        if not self._raw and self.width > 1:
+            firsts = columns[0].split("\0")
+            if labels := set(filter(_TOTAL.fullmatch, set(firsts))):
+                for number in (n for n, cell in zip(numbers, firsts, strict=True) if cell in labels):
+                    self._totals.add(number)
+        data = marshal.dumps((list(numbers), columns))
+        self._spool.seek(0, 2)
+        self._spool.write(len(data).to_bytes(8) + data)
+        self._chunks += 1
+        self.rows += len(rows)
+        yield numbers, columns
+
+    def _keeps(self, number: int, row: Row) -> bool:
+        cells = extent(row)
+        if not cells:
+            self._empty.add(number)
+            return False
+        if row == self._header and cells > 1 and not self._raw:
+            self._repeated.add(number)
+            return False
+        if len(row) < self.width and len(row) < extent(self._header):
+            self._short.add(number)
+        if cells > len(self._header):
+            if not self._raw:
+                # Most often a delimiter inside a value, which has moved the cells after it.
+                raise unreadable(
+                    f"{self._grid.place}, row {number}: {cells} cells under a header of {len(self._header)} "
+                    f"({excerpt(row)}). Quote any cell that holds the delimiter, name every column, "
+                    "or set --delimiter or --header-row N."
+                )
+            self._long.add(number)
+        self._widen(cells)
+        return True
+
+    def _widen(self, width: int) -> None:
+        if width > MAX_COLUMNS:
+            raise too_large(
+                f"{self._grid.place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+                "Export only the columns that you need."
+            )
+        self.width = max(self.width, width)
+
+    def _footer_start(self, number: int, rows: list[Row]) -> int:
+        """Find where the notes, and a total that adds up, begin among the last rows."""
+        start = len(rows)
+        for index in range(len(rows) - 1, -1 if self.rows else 0, -1):
+            cells = filled(rows[index])
+            if not cells:
+                continue
+            if _TOTAL.fullmatch(cells[0]) and self._adds_up(rows[index], rows[:index]):
+                start = index
+                break
+            lone = len(cells) == 1 and not parse_number(cells[0])
+            apart = index > 0 and not filled(rows[index - 1]) and len(cells[0].split()) > 2
+            remark = _REMARK.match(cells[0]) and (lone or apart or len(rows[index]) != len(self._header))
+            if remark or (lone and (apart or _ASIDE.match(cells[0]))):
+                start = index
+            elif not lone:
+                break
+        for index, row in enumerate(rows[start:], start):
+            if cells := filled(row):
+                what = (
+                    "the total of the rows above" if _TOTAL.fullmatch(cells[0]) else "a note below the table"
+                )
+                self._grid.notes.append(f"Row {number + index} is {what} and is left out: {excerpt(row)}.")
+        return start
+
+    def _adds_up(self, total: Row, above: list[Row]) -> bool:
+        """Tell whether some cell is its column's sum, since Total is also a company's name."""
+        for column, cell in enumerate(total[: self.width]):
+            if not (claimed := parse_number(cell)):
+                continue
+            sums = [0.0 for _ in MARKS]
+            for cells in self._cells(column, above):
+                for found in filter(None, map(parse_number, cells)):
+                    sums = [a + float(b or 0) for a, b in zip(sums, found.readings, strict=True)]
+            for reading, actual in zip(claimed.readings, sums, strict=True):
+                rounding = 10.0 ** -len(reading.partition(".")[2]) if reading and "." in reading else 0.5
+                if reading and actual and math.isclose(float(reading), actual, abs_tol=rounding):
+                    return True
+        return False
+
+    def _cells(self, column: int, last: list[Row]) -> Iterator[list[str]]:
+        yield from (columns[column].split("\0") for _, columns in self.replay())
+        yield [row[column] for row in last if column < len(row)]

@@ -1,0 +1,242 @@
+"""Decides each column's type from its survey, and converts its cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ditto_workflows.analysis._reading import ColumnType, ReadOptions
+
+from ._dates import ORDERS, parse_date
+from ._grid import Grid
+from ._limits import ambiguous, shown
+from ._numbers import MARKS, parse_number
+from ._survey import MISSING_IN_TEXT, Evidence, Example, Survey, is_missing
+
+Cells = Sequence[str | int | float | None]
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+@dataclass
+class Plan:
+    """How to store one column."""
+
+    type: ColumnType
+    convert: Callable[[int, str], Cells]
+    """Takes a chunk's first row number and its joined cells."""
+    notes: list[str] = field(default_factory=list)
+    unit: str | None = None
+    mixed: bool = False
+    """Whether some cells are text, which `convert` leaves empty and a second column must keep."""
+
+
+def verbatim(*, raw: bool) -> Plan:
+    if raw:
+        return Plan("text", lambda _, column: column.split("\0"))
+    note = "Kept as written, as --text asks."
+    return Plan("text", lambda _, column: [cell or None for cell in column.split("\0")], [note])
+
+
+def leftovers(column: str, values: Cells) -> list[str | None]:
+    """Return the text of each cell that has content but gave no value."""
+    cells = zip(column.split("\0"), values, strict=True)
+    return [cell.strip() if value is None and not is_missing(cell) else None for cell, value in cells]
+
+
+class Planner:
+    """Plans a table's columns together, since one column can settle what another leaves open."""
+
+    def __init__(self, grid: Grid, surveys: dict[int, Survey], options: ReadOptions) -> None:
+        self._grid, self._surveys, self._options = grid, surveys, options
+        numeric = [s.numbers for s in surveys.values() if s.mostly(s.numbers) and not _why_not_numbers(s)]
+        self._marks = _settled(
+            [e for i, s in surveys.items() if (e := s.numbers) in numeric and not self._own(i)]
+        )
+        self._orders = _settled([s.dates for s in surveys.values() if s.mostly(s.dates)])
+
+    def plan(self, index: int, name: str) -> Plan:
+        survey = self._surveys[index]
+        if survey.mostly(survey.dates):
+            plan = self._dates(survey, name)
+        elif not survey.mostly(survey.numbers):
+            plan = _text(survey)
+            if 10 * (survey.numbers.count + survey.dates.count) > survey.filled:
+                plan.notes.append(
+                    "Kept as text, though some cells are numbers or dates: they sort and compare as text."
+                )
+            return plan
+        elif reason := _why_not_numbers(survey):
+            plan = _text(survey)
+            plan.notes.append(f"Kept as text, since {reason}.")
+            return plan
+        else:
+            plan = self._numbers(survey, name, self._own(index))
+        plan.notes += _missing_note(survey, set(survey.missing))
+        return plan
+
+    def _own(self, index: int) -> bool:
+        return index in self._grid.float_columns
+
+    def _numbers(self, survey: Survey, name: str, own_point: bool) -> Plan:
+        unit = max(survey.units, default="")
+        signs = survey.ornaments & {".", ","}
+        hint = None
+        # Beside 500, 1.250 may well be in thousands whatever the delimiter.
+        if not survey.bare and (self._grid.delimiter, signs) in ((",", {"."}), (";", {","})):
+            hint = "point" if signs == {"."} else "comma", "as is usual with this delimiter"
+        if unit in ("$", "£", "¥", "￥", "₹", "元", "円") and signs == {","}:
+            hint = "point", "as is usual with this currency"
+        if own_point:
+            mark, why = "point", "as the workbook stores them"
+        else:
+            mark, why = self._choose(
+                survey.numbers, name, "--decimal", self._options.decimal, self._marks, hint
+            )
+        kind: ColumnType = "real" if mark in survey.fractional else "integer"
+        stray = survey.numbers.rejected(mark) is not None
+        plan = Plan(kind, _number_converter(survey, mark, unit, stray), unit=unit or None)
+        plan.mixed = stray or survey.numbers.count < survey.filled
+        group = "," if mark == "point" else "."
+        gaps = [
+            sign for sign in sorted(survey.ornaments) if sign in f"{group}'’" or (sign.isspace() and not unit)
+        ]
+        if why and not own_point and (gaps or mark == "comma" or len(survey.numbers.possible()) > 1):
+            plan.notes.append(f"Numbers are read with a decimal {mark}, {why}.")
+        if gaps:
+            plan.notes.append(f"{' or '.join(map(repr, gaps))} separates thousands.")
+        if unit:
+            plan.notes.append(f"The sign {unit} is removed, and the numbers are not scaled.")
+        if "(" in survey.ornaments:
+            plan.notes.append("Numbers in brackets are negative.")
+        if kind == "real" and survey.digits > 17:
+            plan.notes.append("Numbers are rounded to about 16 digits. Use --text to keep them all.")
+        return plan
+
+    def _dates(self, survey: Survey, name: str) -> Plan:
+        dotted = all(
+            text[:6].count(".") == 2 for p, (_, text) in survey.dates.examples.items() if p != (0, 0, 0)
+        )
+        hint = ("dmy", "as is usual with dots") if dotted else None
+        order, why = self._choose(
+            survey.dates, name, "--date-order", self._options.date_order, self._orders, hint
+        )
+        index = ORDERS.index(order)
+        mixed = survey.dates.count < survey.filled or survey.dates.rejected(order) is not None
+
+        def one(cell: str) -> str | None:
+            readings = parse_date(cell)
+            day = readings[index] if readings else None
+            return f"{day} 00:00:00" if day and survey.timed and len(day) == 10 else day
+
+        def convert(_: int, column: str) -> Cells:
+            cells = column.split("\0")
+            if not (survey.respelled or mixed or survey.padded) and (
+                not survey.timed or column.count(":") == 2 * len(cells)
+            ):
+                return (
+                    [None if cell in survey.missing else cell for cell in cells] if survey.missing else cells
+                )
+            return list(map({cell: one(cell) for cell in set(cells)}.__getitem__, cells))
+
+        plan = Plan("datetime" if survey.timed else "date", convert, mixed=mixed)
+        if why:
+            plan.notes.append(f"Dates are read {_ORDER_WORDS[order]}, {why}.")
+        if survey.respelled:
+            plan.notes.append(f"Dates are rewritten as YYYY-MM-DD{' HH:MM:SS' * survey.timed}.")
+        if survey.short_year:
+            plan.notes.append("Two-digit years are taken to lie between 1969 and 2068.")
+        return plan
+
+    def _choose(
+        self,
+        evidence: Evidence,
+        name: str,
+        flag: str,
+        given: str | None,
+        elsewhere: set[str],
+        hint: tuple[str, str] | None,
+    ) -> tuple[str, str]:
+        """Return the convention and the reason for it, which is empty where the choice changes nothing."""
+        possible = evidence.possible()
+        if possible and not evidence.disputed(possible):
+            others = [example for c in evidence.conventions if (example := evidence.rejected(c))]
+            return possible[0], f"as {_cite(max(others))} shows" if others else ""
+        if given and (given in possible or not possible):
+            return given, f"as {flag} asks"
+        if len(elsewhere) == 1 and elsewhere <= set(possible):
+            return min(elsewhere), "like the table's other columns"
+        if hint and hint[0] in possible and not elsewhere:
+            return hint
+        if example := evidence.disputed(possible):
+            problem = f"{_cite(example)} can be read in more than one way"
+        else:
+            clash = sorted({e for c in evidence.conventions[:2] if (e := evidence.rejected(c))})
+            problem = f"{' and '.join(map(_cite, clash))} follow different conventions"
+        choices = " or ".join(f"{flag} {choice}" for choice in possible or evidence.conventions)
+        raise ambiguous(
+            f"{self._grid.place}, column {shown(name)}: {problem}. "
+            f"Choose {choices}, or keep the column as written with --text {shown(name)}."
+        )
+
+
+def _cite(example: Example) -> str:
+    return f"{shown(example[1])} in row {example[0]}"
+
+
+def _settled(columns: list[Evidence]) -> set[str]:
+    return {possible[0] for evidence in columns if len(possible := evidence.possible()) == 1}
+
+
+def _why_not_numbers(survey: Survey) -> str | None:
+    units = survey.units - {""}
+    if survey.code:
+        return f"a number would not keep {shown(survey.code)} as it is"
+    if survey.digits > 18 and len(survey.fractional) < len(survey.numbers.possible()):
+        return "its numbers are too long to store exactly"
+    if not survey.ornaments and not units and 2 * survey.tokens > survey.filled - survey.numbers.count:
+        return "it mixes whole numbers with codes: they sort and compare as text"
+    if len(units) > 1 or (units & set("%％‰") and "" in survey.units):
+        listed = ", ".join(unit or "none" for unit in sorted(survey.units))
+        return f"its numbers have different units ({listed}) and cannot be added up"
+    return None
+
+
+def _text(survey: Survey) -> Plan:
+    absent = (MISSING_IN_TEXT | {""}) & survey.missing.keys()
+    notes = ["Spaces around the cells are removed."] if survey.padded else []
+    if "NA" in absent and 2 * survey.regions > survey.filled:
+        absent -= {"NA"}
+        notes.append("'NA' is kept as a value, since the other cells are codes like it.")
+
+    def convert(_: int, column: str) -> Cells:
+        cells = column.split("\0")
+        if survey.padded:
+            cells = list(map(str.strip, cells))
+        # A column that a long row added has empty cells that were never surveyed.
+        return [None if not cell or cell in absent else cell for cell in cells]
+
+    return Plan("text", convert, notes + _missing_note(survey, set(absent)))
+
+
+def _missing_note(survey: Survey, tokens: set[str]) -> list[str]:
+    counts = ", ".join(f"{token!r} ({survey.missing[token]:,})" for token in sorted(tokens) if token)
+    return [f"Read as missing: {counts}."] if counts else []
+
+
+def _number_converter(survey: Survey, mark: str, unit: str, stray: bool) -> Callable[[int, str], Cells]:
+    index = MARKS.index(mark)
+    make: Callable[[str], int | float] = float if mark in survey.fractional else int
+    keep = "+-−eE" + ".,"[index]
+    changes = [(sign, "") for sign in (unit, *survey.ornaments) if sign and sign not in keep]
+    changes += [(",", "."), ("−", "-")]
+    tokens = survey.missing.keys() - {""}
+
+    def convert(first: int, column: str) -> Cells:
+        if stray or first in survey.irregular:
+            found = map(parse_number, column.split("\0"))
+            return [make(text) if number and (text := number.readings[index]) else None for number in found]
+        if tokens or survey.padded:
+            column = "\0".join(["" if c in tokens else c for c in map(str.strip, column.split("\0"))])
+        for old, new in changes:
+            column = column.replace(old, new)
+        return [make(cell) if cell else None for cell in column.split("\0")]
+
+    return convert

@@ -1,0 +1,160 @@
+"""Looks at every cell of a column, in constant memory, before any is converted."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+
+from ._dates import ORDERS, Readings, could_be_date, parse_date
+from ._numbers import MARKS, Number, parse_number
+
+MISSING_IN_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"})
+# Among numbers and dates these mean nothing else. Among words, "None" and "-" may be answers.
+_MISSING = {token.lower() for token in MISSING_IN_TEXT} | {
+    *("", "none", "nil", "nat", "n.a.", "n.a", "n/d", "k.a.", "missing", "(null)", "#na", "#nv"),
+    *("-", "--", "---", "–", "—", ".", "..", "...", "…", "?"),
+}
+_FIRST_ZERO = re.compile(rb"0(?<![0-9.,]0)")
+_SHAPE = bytes.maketrans(b"0123456789\xff", b"99999999990")
+_ISO = re.compile(r"9999-[09]9-[09]9(?:[ T][09]9:[09]9:[09]9(?:\.9+)?Z?)?")
+_CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}|-?[0-9]{19,}")
+_TOKEN = re.compile(r"\w[\w./-]*")
+_REGION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM|AMER|APJ|ANZ|MEA")
+_TWO_NUMBERS = re.compile("[09][^09]+[09]")
+
+Example = tuple[int, str]
+Pattern = tuple[int | None, ...]
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+class Evidence:
+    """How a column's values fare under each convention: decimal marks, or date orders."""
+
+    def __init__(self, conventions: Sequence[str]) -> None:
+        self.conventions = conventions
+        self.count = 0
+        self.examples: dict[Pattern, Example] = {}
+
+    def rejected(self, convention: str) -> Example | None:
+        index = self.conventions.index(convention)
+        return min((e for pattern, e in self.examples.items() if pattern[index] is None), default=None)
+
+    def possible(self) -> list[str]:
+        return [convention for convention in self.conventions if not self.rejected(convention)]
+
+    def disputed(self, among: Sequence[str]) -> Example | None:
+        """Return a value that these conventions read differently."""
+        indexes = [self.conventions.index(convention) for convention in among]
+        return min((e for p, e in self.examples.items() if len({p[i] for i in indexes}) > 1), default=None)
+
+
+@lru_cache(maxsize=4096)
+def _pattern(readings: Readings) -> Pattern:
+    """Reduce readings to which of them exist and which agree."""
+    return tuple([None if reading is None else readings.index(reading) for reading in readings])
+
+
+@lru_cache(maxsize=4096)
+def _classify(shape: str) -> Number | bool:
+    """Return the number that a shape spells, or else whether it could be a date."""
+    return parse_number(shape) or (_TWO_NUMBERS.search(shape) is not None and could_be_date(shape))
+
+
+class Survey:
+    """Works on shapes (`1,250.75` is `9,999.99`), of which a column has few, and on values only for dates."""
+
+    def __init__(self) -> None:
+        self.numbers, self.dates = Evidence(MARKS), Evidence(ORDERS)
+        self.filled = self.regions = self.tokens = 0
+        self.missing: Counter[str] = Counter()
+        self.units: set[str] = set()
+        self.ornaments: set[str] = set()
+        """Every character in the numbers other than digits."""
+        self.fractional: set[str] = set()
+        """The marks under which some number is not whole."""
+        self.irregular: set[int] = set()
+        """The first rows of the chunks that must be converted cell by cell."""
+        self.code: str | None = None
+        self.digits = 0
+        self.bare = self.padded = self.timed = self.short_year = self.respelled = False
+
+    def add(self, numbers: Sequence[int], column: str) -> None:
+        shapes = _FIRST_ZERO.sub(b"\xff", column.encode()).translate(_SHAPE).decode().split("\0")
+        counts = Counter(shapes)
+        dated = set()
+        for shape, count in counts.items():
+            text = shape.strip()
+            if text != shape:
+                self.padded = True
+            if text.lower() in _MISSING:
+                self.missing[text] += count
+                continue
+            self.filled += count
+            has_digit = "9" in text or "0" in text
+            kind = has_digit and len(text) <= 80 and _classify(text)
+            if kind is True:
+                dated.add(shape)
+            elif kind:
+                pattern = _pattern(kind.readings)
+                is_code = self.code is None and _CODE.fullmatch(text)
+                if is_code or pattern not in self.numbers.examples:
+                    index = shapes.index(shape)
+                    value = column.split("\0")[index].strip()
+                    self.numbers.examples.setdefault(pattern, (numbers[index], value))
+                    self.code = value if is_code else self.code
+                self._add_number(text, kind, count)
+                if kind.sign_follows:
+                    self.irregular.add(numbers[0])
+                continue
+            elif has_digit:
+                self.tokens += count if _TOKEN.fullmatch(text) else 0
+            elif len(text) <= 5 and _REGION.fullmatch(text):
+                self.regions += count
+            self.irregular.add(numbers[0])
+        if dated:
+            self._add_dates(numbers, column.split("\0"), shapes, dated)
+
+    def mostly(self, kind: Evidence) -> bool:
+        """Tell whether enough cells are of this kind for the rest to count as exceptions."""
+        return 4 * kind.count >= 3 * self.filled > 0
+
+    def _add_number(self, shape: str, number: Number, count: int) -> None:
+        self.numbers.count += count
+        self.bare |= number.readings[0] == number.readings[1] and shape != "0"
+        if shape != "0":  # Zero is the same in any unit.
+            self.units.add(number.unit)
+        self.ornaments.update(shape.replace(number.unit, "").replace("9", "").replace("0", ""))
+        self.digits = max(self.digits, shape.lower().partition("e")[0].count("9"))
+        for mark, reading in zip(MARKS, number.readings, strict=True):
+            if reading and not reading.lstrip("-").isdigit():
+                self.fractional.add(mark)
+
+    def _add_dates(
+        self, numbers: Sequence[int], cells: list[str], shapes: list[str], dated: set[str]
+    ) -> None:
+        values = [cell for cell, shape in zip(cells, shapes, strict=True) if shape in dated]
+        if all(map(_ISO.fullmatch, dated)) and _are_iso(values):
+            self.dates.count += len(values)
+            self.dates.examples.setdefault((0, 0, 0), (numbers[cells.index(values[0])], values[0]))
+            self.timed |= any(len(shape) > 10 for shape in dated)
+            self.respelled |= any("T" in shape for shape in dated) or len({len(s) > 10 for s in dated}) > 1
+            return
+        self.respelled = True
+        self.short_year |= any(not re.search("[09]{4}", shape) for shape in dated)
+        for value, count in Counter(values).items():
+            if readings := parse_date(value):
+                self.dates.count += count
+                self.timed |= ":" in value
+                if (pattern := _pattern(readings)) not in self.dates.examples:
+                    self.dates.examples[pattern] = numbers[cells.index(value)], value.strip()
+
+
+def _are_iso(values: list[str]) -> bool:
+    try:
+        return all(map(datetime.fromisoformat, values))
+    except ValueError:
+        return False
