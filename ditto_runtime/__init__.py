@@ -1,6 +1,6 @@
 """LLM agents on Temporal: Graphs, Loops, nodes and tools."""
 
-from ._artifacts import Artifacts
+from ._artifacts import Artifacts, Stored
 from ._builder import Builder
 from ._client import Ditto, TaskHandle, TaskInfo, TaskStopped
 from ._context import ContextItem, ContextRef
@@ -73,6 +73,7 @@ __all__ = [
     "Sample",
     "Spent",
     "Stage",
+    "Stored",
     "Task",
     "TaskHandle",
     "TaskInfo",

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
 
 from pydantic import TypeAdapter, ValidationError
 
 from . import _nodes as nodes
+from ._artifacts import Stored
 from ._context import ContextItem, ContextRef
 from ._delivery import Delivery, DeliveryReceipt
 from ._errors import DittoError, explain_invalid
@@ -144,30 +145,46 @@ class Builder(Generic[InputT]):
         """MEMORY.DELETE: drop replies that were rejected, so that a re-run asks the model again."""
         return self._plan.node(nodes.MEMORY_DELETE, id, lift(samples).map(_forgetting))
 
-    def tool(self, id: str, tool: ToolContract[T, U], input: Ref[T] | T) -> Ref[U]:
-        """INTERACTION.ACT.TOOL: call a tool for its typed result, which goes into history.
+    @overload
+    def tool(
+        self, id: str, tool: Arg[ToolContract[T, U]], input: Ref[T | Stored[T]] | T | Stored[T]
+    ) -> Ref[U]: ...
+    @overload
+    def tool(
+        self,
+        id: str,
+        tool: Arg[ToolContract[T, U]],
+        input: Ref[T | Stored[T]] | T | Stored[T],
+        *,
+        by_reference: Literal[True],
+    ) -> Ref[Stored[U]]: ...
+    def tool(self, id: str, tool: Any, input: Any, *, by_reference: bool = False) -> Ref[Any]:
+        """INTERACTION.ACT.TOOL: call a tool for its typed result.
 
         Any outcome but success raises, with the outcome's code. A re-run reuses a success, and tries again
-        after a failure that changed nothing.
+        after a failure that changed nothing. The result goes into history, unless `by_reference` is set. A tool
+        that takes one model also takes a `Stored` one.
         """
 
-        async def run(executor: Executor, given: T) -> U:
-            call = ToolCall(id=id, name=tool.name, arguments=tool._encode(given))
-            result = await _dispatch(executor, id, call, None, "sandbox" if tool.sandboxed else "")
+        async def run(executor: Executor, bound: list[Any]) -> object:
+            tool, given = bound
+            stored = given if isinstance(given, Stored) else None
+            call = ToolCall(id=id, name=tool.name, arguments=None if stored else tool._encode(given))
+            fields = {"call": call, "arguments": stored, "by_reference": by_reference or None}
+            result = await _dispatch(executor, id, fields, "sandbox" if tool.sandboxed else "")
             if result.is_error:
                 raise DittoError(result.code or "TOOL_FAILED", result.output.text_content())
-            return tool._decode(result.output)
+            return tool._refer(result.output) if by_reference else tool._decode(result.output)
 
-        return self._plan.add(id, False, input, run)
+        return self._plan.add(id, False, (tool, input), run)
 
     def call(self, id: str, call: Arg[ToolCall], *, allow: Arg[Sequence[str]]) -> Ref[ToolDispatchResult]:
         """INTERACTION.ACT.TOOL: make a call that a model chose, among the tools in `allow`.
 
         Every outcome is a value, and a re-run sees the same one. A long output goes by reference.
         """
-        return self._plan.add(
-            id, False, (call, allow), lambda executor, given: _dispatch(executor, id, given[0], given[1], "")
-        )
+        fields = {"call": call, "allow": allow}
+        return self._plan.add(id, False, fields, lambda executor, given: _dispatch(executor, id, given, ""))
 
     def observe(
         self, id: str, result: Arg[ToolDispatchResult], *, max_bytes: Arg[int | None] = None
@@ -266,16 +283,12 @@ async def _sample(executor: Executor, id: str, given: dict[str, Any]) -> Sample:
     return reply
 
 
-async def _dispatch(
-    executor: Executor, id: str, call: ToolCall, allow: Sequence[str] | None, queue: str
-) -> ToolDispatchResult:
+async def _dispatch(executor: Executor, id: str, given: dict[str, Any], queue: str) -> ToolDispatchResult:
     """Call the tool activity, waiting here for each answer that it needs."""
     scope = executor.scope
     resolutions: list[Resolution] = []
     while True:
-        fields = {
-            "call": call,
-            "allow": allow,
+        fields = given | {
             "resolutions": resolutions or None,
             "interactive": None if scope.interactive else False,
             "user_context": scope.user_context or None,

@@ -36,7 +36,6 @@ from ._values import Value
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
 
-LoopMethod = Callable[[Any, Task[InputT]], Awaitable[OutputT]]
 Remember = Literal["this_call", "this_tool"] | None
 Status = Literal["running", "completed", "stopped", "failed", "cancelled"]
 
@@ -199,7 +198,10 @@ class Ditto:
 
     @overload
     async def start(
-        self, loop: LoopMethod[InputT, OutputT], input: InputT, **options: Unpack[TaskOptions]
+        self,
+        loop: Callable[[Any, Task[InputT]], Awaitable[OutputT]],
+        input: InputT,
+        **options: Unpack[TaskOptions],
     ) -> TaskHandle[OutputT]: ...
     @overload
     async def start(self, loop: str, input: object, **options: Unpack[TaskOptions]) -> TaskHandle[Any]: ...
@@ -229,7 +231,10 @@ class Ditto:
 
     @overload
     async def run(
-        self, loop: LoopMethod[InputT, OutputT], input: InputT, **options: Unpack[TaskOptions]
+        self,
+        loop: Callable[[Any, Task[InputT]], Awaitable[OutputT]],
+        input: InputT,
+        **options: Unpack[TaskOptions],
     ) -> OutputT: ...
     @overload
     async def run(self, loop: str, input: object, **options: Unpack[TaskOptions]) -> Any: ...

@@ -1,8 +1,11 @@
 """`@tool`: a tool from a typed function."""
 
 import asyncio
+import contextvars
 import inspect
+import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, Protocol, TypedDict, TypeVar, Unpack, cast, get_type_hints, overload
 
@@ -11,7 +14,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from ._errors import explain_invalid
 from ._messages import ToolSchema
-from ._tool import Absent, Applied, Effect, InputT, OutputT, Tool, ToolContract, decode
+from ._tool import Absent, Applied, Effect, InputT, OutputT, Tool, ToolContract
 from ._tool_context import ToolContext
 from ._tool_output import DisplayHint, Retention, ToolError, ToolOutput, json_text
 
@@ -92,6 +95,14 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
     def records_trajectory(self) -> bool:
         return self._options.get("records_trajectory", True)
 
+    @property
+    def _output(self) -> Any:
+        return self._signature.returns
+
+    def _essence(self, input: Any) -> Any:
+        parsed = self._signature.model.model_validate_json(to_json(input))
+        return _in_order(parsed.model_dump(by_alias=True, exclude_unset=True, exclude_defaults=True))
+
     @cached_property
     def _signature(self) -> "_Signature":
         return _Signature(self.function, self.name)
@@ -113,7 +124,7 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         positional = [arguments.pop(name) for name in self._signature.positional]
         if inspect.iscoroutinefunction(function):
             return await function(*positional, **arguments)
-        return await asyncio.to_thread(function, *positional, **arguments)
+        return await _in_own_thread(lambda: function(*positional, **arguments))
 
     def _wrap(self, result: object) -> ToolOutput:
         if not isinstance(result, ToolOutput):
@@ -136,9 +147,38 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return cast(JsonValue, {names[0]: plain} if len(names) == 1 and not self._signature.whole else plain)
 
     def _decode(self, output: ToolOutput) -> OutputT:
-        if self._signature.returns is Any and not _is_json(output):
+        if self._output is Any and not _is_json(output):
             return cast(OutputT, output.text_content())
-        return cast(OutputT, decode(self._signature.returns, output))
+        return super()._decode(output)
+
+
+def _in_order(value: Any) -> Any:
+    """Give JSON data that is the same in every process: sets are sorted, and secrets are not masked."""
+    if isinstance(value, dict):
+        return {str(key): _in_order(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(_in_order, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [_in_order(item) for item in value]
+    if hasattr(value, "get_secret_value"):
+        return _in_order(value.get_secret_value())
+    return to_jsonable_python(value, inf_nan_mode="strings", bytes_mode="base64")
+
+
+async def _in_own_thread(work: Callable[[], Any]) -> Any:
+    """Run blocking code where, should it hang, it starves no pool and does not keep the process alive."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:  # A future cannot carry StopIteration, and SystemExit must stay here.
+            plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
+            outcome.set_exception(error if plain else RuntimeError(repr(error)))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _is_json(output: ToolOutput) -> bool:

@@ -122,6 +122,7 @@ def _define_workflow(graph: Graph[Any, Any], build: Callable[..., Any]) -> type:
 
     class_name = "_Graph_" + re.sub(r"[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}", graph.name)
     run.__module__, run.__qualname__ = build.__module__, f"{class_name}.run"
+    del run.__annotations__["self"]  # Temporal would take it for an argument.
     generated = type(class_name, (), {"run": workflow.run(run), "__module__": build.__module__})
     build.__globals__[class_name] = workflow.defn(name=graph.name)(generated)
     return cast(type, build.__globals__[class_name])

@@ -118,6 +118,9 @@ class ToolRequest(Value):
     call: ToolCall
     allow: tuple[str, ...] | None = None
     """The tools that a model may choose from. None means that the Graph itself named the tool."""
+    arguments: Artifact | None = None
+    """Stored JSON that stands for the call's arguments."""
+    by_reference: bool = False
     resolutions: tuple[Resolution, ...] = ()
     interactive: bool = True
     user_context: dict[str, str] = Field(default_factory=dict)

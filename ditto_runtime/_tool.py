@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar, cast
 from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from ._artifacts import Stored
 from ._messages import ToolSchema
 from ._tool_context import ToolContext
 from ._tool_output import ToolOutput
@@ -107,6 +108,10 @@ class Tool(ABC):
         """Hash the same text with SHA-256, which resists a crafted collision."""
         return digest(self._descriptor())
 
+    def _essence(self, input: Any) -> Any:
+        """Give the arguments in a form in which two calls that mean the same are equal."""
+        return input
+
     def _descriptor(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "schema": self.schema().model_dump()}
 
@@ -122,19 +127,23 @@ class ToolContract(Generic[InputT, OutputT]):
     ) -> None:
         self.name = name
         self.sandboxed = sandboxed
-        self._output = output
+        self._returns = output
+
+    @property
+    def _output(self) -> Any:
+        return self._returns
 
     def _encode(self, input: InputT) -> JsonValue:
         return cast(JsonValue, to_jsonable_python(input))
 
     def _decode(self, output: ToolOutput) -> OutputT:
-        return cast(OutputT, decode(self._output, output))
+        kind = self._output
+        if kind is ToolOutput or kind is str:
+            return cast(OutputT, output.text_content() if kind is str else output)
+        return cast(OutputT, TypeAdapter(kind).validate_json(output.text_content()))
 
-
-def decode(kind: Any, output: ToolOutput) -> object:
-    """Turn an output back into the value that the tool returned."""
-    if kind is ToolOutput:
-        return output
-    if kind is str:
-        return output.text_content()
-    return TypeAdapter(kind).validate_json(output.text_content())
+    def _refer(self, output: ToolOutput) -> Stored[OutputT]:
+        generic: Any = Stored
+        return cast(
+            Stored[OutputT], generic[self._output].model_validate(output.payload, from_attributes=True)
+        )

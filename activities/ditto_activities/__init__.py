@@ -1,0 +1,9 @@
+"""The worker's side of Ditto Runtime: node activities, stores, providers and tools."""
+
+from ._plugin import WorkerPlugin
+from ._settings import ModelProfile, Settings
+from ._stores._bundle import Stores
+from ._stores._grants import Grant
+from ._stores._receipts import Receipt
+
+__all__ = ["Grant", "ModelProfile", "Receipt", "Settings", "Stores", "WorkerPlugin"]

@@ -26,6 +26,8 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from ditto_runtime._errors import DittoError, explain_invalid
 
+from ._sandbox import SandboxSettings
+
 _UNPREFIXED = ("openai_base_url", "openai_api_key", "anthropic_base_url", "anthropic_api_key")
 _SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|password|secret|token|authorization)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/@\s]*:[^@\s]+@|\b(password|api_?key)=", re.IGNORECASE)
@@ -95,6 +97,7 @@ class Settings(BaseSettings):
     context_prefix: str = "ditto:context:"
     allowed_tools: tuple[str, ...] | None = None
     """None allows every registered tool."""
+    sandbox: SandboxSettings = SandboxSettings()
 
     # These four keep their vendors' variable names, without the prefix.
     openai_base_url: Endpoint | None = Field(default=None, repr=False)

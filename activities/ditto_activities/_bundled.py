@@ -1,0 +1,5 @@
+"""The workflows and tools that every worker has."""
+
+
+def bundled() -> list[object]:
+    return []

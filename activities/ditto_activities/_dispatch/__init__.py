@@ -1,0 +1,1 @@
+"""INTERACTION.ACT.TOOL: from a call to its outcome, through checks, gates and receipts."""

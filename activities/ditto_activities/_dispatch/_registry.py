@@ -1,0 +1,98 @@
+"""The tools that a worker has, and who may call them."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, get_args
+
+from ditto_runtime import DittoError, FunctionTool, Tool, ToolError
+from ditto_runtime._tool import Effect
+from ditto_runtime._values import canonical_json
+
+from ._schemas import Schema
+
+
+class Registry:
+    """`allowed` is the operator's list. It does not bind `controller_only` tools, which no model can choose."""
+
+    def __init__(self, tools: Iterable[Tool], allowed: Collection[str] | None = None) -> None:
+        self._tools: dict[str, Tool] = {}
+        self._schemas: dict[str, Schema] = {}
+        self._allowed = allowed
+        for tool in tools:
+            self.add(tool)
+
+    def add(self, tool: Tool) -> None:
+        """Register a tool, or replace the one of its name."""
+        if problem := _fault(tool):
+            raise DittoError(
+                "INVALID_TOOL", f"Tool {getattr(tool, 'name', type(tool).__name__)!r} {problem}."
+            )
+        self._tools[tool.name] = tool
+        self._schemas.pop(tool.name, None)
+
+    def offered(self, allow: Sequence[str]) -> list[Tool]:
+        """List the tools of `allow` that a model may choose."""
+        known = [self._tools[name] for name in dict.fromkeys(allow) if name in self._tools]
+        return [tool for tool in known if not tool.controller_only and self._permits(tool)]
+
+    def find(self, name: str, allow: Sequence[str] | None) -> Tool:
+        """Return a tool, for a model with the list `allow` or for a Graph with None, or raise `ToolError`."""
+        if allow is not None:
+            offered = {tool.name: tool for tool in self.offered(allow)}
+            if name not in offered:
+                raise ToolError.not_found(name[:100], list(offered))
+        elif name not in self._tools:
+            raise ToolError(
+                f"This worker has no tool {name}. Give it to the worker's plugin.", kind="NotFound"
+            )
+        elif not self._permits(self._tools[name]):
+            raise ToolError(f"Tool {name} is not in this worker's allowed_tools.", kind="Permission")
+        return self._tools[name]
+
+    def schema(self, tool: Tool) -> Schema:
+        if tool.name not in self._schemas:
+            try:
+                declared = tool.schema()
+                if declared.tool != tool.name:
+                    raise ValueError(f"it is for {declared.tool!r}")
+                self._schemas[tool.name] = Schema(declared.input_schema)
+            except Exception as error:
+                raise DittoError(
+                    "INVALID_TOOL", f"Tool {tool.name!r} has no valid schema: {error}"
+                ) from error
+        return self._schemas[tool.name]
+
+    def check(self, tool: Tool, arguments: Any) -> None:
+        """Raise `ToolError` unless the tool accepts the arguments."""
+        try:
+            canonical_json(arguments)
+        except ValueError:
+            raise ToolError("Invalid arguments: JSON has no NaN or infinity.", kind="InvalidInput") from None
+        if problems := self.schema(tool).problems(arguments):
+            hint = " They must be one JSON object." if isinstance(arguments, str) else ""
+            raise ToolError(f"Invalid arguments: {'; '.join(problems)}.{hint}", kind="InvalidInput")
+        tool.validate(arguments)
+
+    def _permits(self, tool: Tool) -> bool:
+        return self._allowed is None or tool.controller_only or tool.name in self._allowed
+
+
+def _fault(tool: Tool) -> str | None:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", getattr(tool, "name", "")):
+        return "needs a name of 1 to 64 letters, digits, hyphens or underscores"
+    if not isinstance(getattr(tool, "description", None), str):
+        return "needs a description"
+    if tool.effect not in get_args(Effect):
+        return f"has the effect {tool.effect!r}, which is not one of {', '.join(get_args(Effect))}"
+    if not 0 < tool.timeout < 24 * 3600 or not 1 <= tool.attempts <= 5:
+        return "needs a timeout under 24 hours, and 1 to 5 attempts"
+    if tool.fresh and tool.effect != "read":
+        return 'is fresh, which needs effect="read"'
+    if tool.controller_only and tool.requires_approval:
+        return "is controller_only, so it passes no gate and cannot require approval"
+    reconciles = (
+        tool._reconciler if isinstance(tool, FunctionTool) else type(tool).reconcile is not Tool.reconcile
+    )
+    if tool.effect == "reconcilable" and not reconciles:
+        return "is reconcilable, so it needs a reconciler"
+    return None

@@ -1,0 +1,28 @@
+"""Each node's work. A handler takes the worker's services, the step and the node's request."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from ditto_runtime import _nodes as nodes
+
+from .._dispatch._call import act
+from .._services import Services
+from . import _claim, _context, _interaction, _memory, _sample
+
+Handler = Callable[[Services, nodes.Step, Any], Awaitable[Any]]
+
+HANDLERS: list[tuple[nodes.Node[Any, Any], Handler]] = [
+    (nodes.TASK_CLAIM, _claim.claim),
+    (nodes.MEMORY_GET, _memory.get),
+    (nodes.MEMORY_WRITE, _memory.write),
+    (nodes.MEMORY_UPDATE, _memory.update),
+    (nodes.MEMORY_DELETE, _memory.delete),
+    (nodes.MEMORY_QUERY, _memory.query),
+    (nodes.MEMORY_SEARCH, _memory.search),
+    (nodes.CONTEXT_LOAD, _context.load),
+    (nodes.CONTEXT_UPDATE, _context.update),
+    (nodes.SAMPLE, _sample.sample),
+    (nodes.ACT_TOOL, act),
+    (nodes.OBSERVE, _interaction.observe),
+    (nodes.OUTPUT, _interaction.output),
+]

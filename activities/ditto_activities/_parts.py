@@ -1,0 +1,25 @@
+"""Moves text between messages and the artifact store."""
+
+from ditto_runtime import Artifact, Artifacts
+from ditto_runtime._messages import Part
+
+INLINE_BYTES = 2048
+"""The most text that a result by reference puts in history."""
+
+
+def is_image(part: Part) -> bool:
+    return isinstance(part, Artifact) and part.media_type.startswith("image/")
+
+
+async def by_reference(
+    part: Part, artifacts: Artifacts, limit: int = INLINE_BYTES, media_type: str = "text/plain"
+) -> Part:
+    """Store text that is longer than `limit` bytes. Broken Unicode, which JSON cannot carry, becomes `?`."""
+    if not isinstance(part, str):
+        return part
+    data = part.encode(errors="replace")
+    return await artifacts.put(data, media_type) if len(data) > limit else data.decode()
+
+
+async def read_text(part: Part, artifacts: Artifacts) -> str:
+    return part if isinstance(part, str) else (await artifacts.get(part)).decode(errors="replace")

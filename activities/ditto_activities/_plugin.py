@@ -1,0 +1,83 @@
+"""The plugin that gives a worker the node activities."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import WorkerConfig
+
+from ditto_runtime import DittoPlugin, MemoryStore, OutputSink
+from ditto_runtime._components import Components
+
+from ._bundled import bundled
+from ._checked_memory import CheckedMemory
+from ._dispatch._registry import Registry
+from ._nodes import HANDLERS
+from ._nodes._activity import define_activity
+from ._scratch import Scratch
+from ._services import Services
+from ._settings import Settings
+from ._stores._bundle import Stores
+
+
+class WorkerPlugin(SimplePlugin):
+    """Give it to a `Worker` whose client has the `DittoPlugin`. It keeps the stores open while the worker runs.
+
+    `components` are Loops' workflow classes, Graphs, tools, gates, or modules that hold them. The bundled
+    workflows are always there. Tools find each of `extensions` by its type in their `ToolContext`.
+    """
+
+    def __init__(
+        self,
+        *components: object,
+        settings: Settings | None = None,
+        memory: MemoryStore | None = None,
+        output: OutputSink | None = None,
+        extensions: Sequence[object] = (),
+        passthrough: Sequence[str] = (),
+    ) -> None:
+        self._settings = settings or Settings.load()
+        own = Components().add(*components)
+        found = Components().add(bundled(), *components)
+        self._tools = Registry(found.tools.values(), self._settings.allowed_tools)
+        for tool in own.tools.values():  # A faulty schema fails now, not in the first task.
+            self._tools.schema(tool)
+        self._workflows = DittoPlugin(*found.workflows.values(), passthrough=passthrough)
+        self._gates = list(found.gates.values())
+        self._memory = None if memory is None else CheckedMemory(memory)
+        self._output, self._extensions = output, extensions
+        self._services: Services | None = None
+        self._opening = asyncio.Lock()
+        self._users = 0
+        super().__init__(
+            "ditto.WorkerPlugin",
+            activities=[define_activity(node, handler, self._open) for node, handler in HANDLERS],
+            run_context=self._in_use,
+        )
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        return self._workflows.configure_worker(super().configure_worker(config))
+
+    async def _open(self) -> Services:
+        # On first use and not when the worker starts: Temporal cannot shut down a worker that failed to start.
+        if self._services is None:
+            async with self._opening:
+                if self._services is None:
+                    stores = await Stores.open(self._settings, memory=self._memory)
+                    self._services = Services(
+                        self._settings, stores, self._tools, self._gates, self._extensions, self._output
+                    )
+                    await asyncio.to_thread(Scratch.sweep)
+        return self._services
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if not self._users and self._services is not None:
+                services, self._services = self._services, None
+                await services.close()

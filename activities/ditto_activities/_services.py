@@ -1,0 +1,58 @@
+"""What a worker's activities share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ditto_runtime import Gate, OutputSink, ToolContext
+
+from ._dispatch._registry import Registry
+from ._scratch import Scratch
+from ._settings import Settings
+from ._stores._bundle import Stores
+
+if TYPE_CHECKING:
+    from ._contexts import Contexts
+    from ._providers import Models
+    from ._sandbox import Sandbox
+
+
+@dataclass
+class Services:
+    """Open for as long as a worker runs. Redis, models and the sandbox connect on first use."""
+
+    settings: Settings
+    stores: Stores
+    tools: Registry
+    gates: Sequence[Gate] = ()
+    extensions: Sequence[object] = ()
+    output: OutputSink | None = None
+    scratch: Scratch = field(default_factory=Scratch)
+
+    def __post_init__(self) -> None:
+        # Imported here, so that a client that only opens the stores does not load redis and httpx.
+        from ._contexts import Contexts
+        from ._providers import Models
+
+        self.contexts: Contexts = Contexts(self.settings, self.stores.memory)
+        self.models: Models = Models(self.settings)
+
+    @staticmethod
+    def of(context: ToolContext) -> "Services":
+        """Give a bundled tool the services of the worker that runs it."""
+        services = context.get_extension(Services)
+        assert services is not None
+        return services
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        from ._sandbox import Sandbox
+
+        return Sandbox(self.settings.sandbox)
+
+    async def close(self) -> None:
+        await self.models.aclose()
+        await self.contexts.close()
+        await self.stores.close()
+        self.scratch.close()

@@ -1,0 +1,53 @@
+"""The stores that a set of workers share, opened together."""
+
+from typing import Self
+
+from ditto_runtime import Artifacts, MemoryStore
+
+from .._settings import Settings
+from ._artifacts import ArtifactStore
+from ._database import Database
+from ._grants import Grants
+from ._memory import SqlMemory
+from ._receipts import Receipts
+from ._urls import open_artifacts, open_database
+
+
+class Stores:
+    """Memory, artifacts, receipts and grants. Use it as `async with await Stores.open(settings) as stores`."""
+
+    def __init__(
+        self, database: Database, artifacts: ArtifactStore, memory: MemoryStore | None = None
+    ) -> None:
+        self._database = database
+        self._artifacts = artifacts
+        self.memory: MemoryStore = SqlMemory(database) if memory is None else memory
+        self.id = f"{database.store_id[:8]}-{artifacts.store_id[:8]}"
+        """Equal for two workers only if they share both the database and the artifact store."""
+
+    @classmethod
+    async def open(cls, settings: Settings | None = None, *, memory: MemoryStore | None = None) -> Self:
+        """Open what the settings name. `memory` replaces the SQL database for Memory alone."""
+        settings = settings or Settings.load()
+        artifacts = await open_artifacts(settings.artifacts_url or str(settings.home / "artifacts"))
+        database = await open_database(settings.database_url or f"sqlite:///{settings.home / 'ditto.sqlite'}")
+        return cls(database, artifacts, memory)
+
+    def artifacts(self, tenant: str = "default") -> Artifacts:
+        return self._artifacts.tenant(tenant)
+
+    def receipts(self, tenant: str = "default") -> Receipts:
+        return Receipts(self._database, tenant)
+
+    def grants(self, tenant: str = "default") -> Grants:
+        return Grants(self._database, tenant)
+
+    async def close(self) -> None:
+        await self._database.close()
+        await self._artifacts.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

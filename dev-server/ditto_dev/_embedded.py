@@ -1,0 +1,85 @@
+"""`embedded`: Temporal, Redis, a worker and a client, in one `async with`."""
+
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import TypedDict, Unpack
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+
+from ditto_activities import Settings, Stores, WorkerPlugin
+from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
+from ditto_runtime._components import Components
+
+from ._connection import Connection, connect
+from ._scripted import ScriptedModel
+
+
+class WorkerOptions(TypedDict, total=False):
+    """See `WorkerPlugin`."""
+
+    memory: MemoryStore
+    output: OutputSink
+    extensions: Sequence[object]
+    passthrough: Sequence[str]
+
+
+class Embedded(Ditto):
+    """A client, with the stores of the worker beside it."""
+
+    def __init__(self, client: Client, stores: Stores, *, task_queue: str, tenant: str) -> None:
+        super().__init__(client, task_queue=task_queue, tenant=tenant)
+        self.stores = stores
+        self.artifacts: Artifacts = stores.artifacts(tenant)
+
+
+@asynccontextmanager
+async def embedded(
+    *components: object,
+    model: str | ScriptedModel | None = None,
+    settings: Settings | None = None,
+    tenant: str = "default",
+    task_queue: str | None = None,
+    **options: Unpack[WorkerOptions],
+) -> AsyncIterator[Embedded]:
+    """Run a worker for `components` in this process, and give a client for it.
+
+    With `TEMPORAL_ADDRESS` unset, it joins or starts the servers of `DITTO_HOME`, so a program that is killed and
+    run again resumes its tasks. The default task queue is named after the components, which keeps different
+    programs' tasks apart.
+    """
+    settings = settings or Settings.load()
+    async with AsyncExitStack() as held:
+        if isinstance(model, ScriptedModel):
+            if not model.serving:
+                held.enter_context(model)
+            settings = settings.model_copy(update=model.settings)
+            _notice("The model is scripted: its replies were written in advance.")
+        elif model is not None:
+            settings = settings.model_copy(update={"model": model})
+        found = Components().add(*components)
+        task_queue = task_queue or f"ditto-{digest(sorted([*found.workflows, *found.tools]))[:8]}"
+        connection = await held.enter_async_context(connect(settings, notice=_notice))
+        stores = await held.enter_async_context(serve(connection, task_queue, *components, **options))
+        yield Embedded(connection.client, stores, task_queue=task_queue, tenant=tenant)
+
+
+@asynccontextmanager
+async def serve(
+    connection: Connection, task_queue: str, *components: object, **options: Unpack[WorkerOptions]
+) -> AsyncIterator[Stores]:
+    """Run a worker for the length of the block. Stores that cannot be opened raise before it starts."""
+    plugin = WorkerPlugin(*components, settings=connection.settings, **options)
+    async with plugin._in_use():
+        services = await plugin._open()
+        grace = timedelta(seconds=2)  # Whoever leaves the block is not waiting for the work.
+        async with Worker(
+            connection.client, task_queue=task_queue, plugins=[plugin], graceful_shutdown_timeout=grace
+        ):
+            yield services.stores
+
+
+def _notice(text: str) -> None:
+    print(text, file=sys.stderr)
