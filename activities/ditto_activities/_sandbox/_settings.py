@@ -14,7 +14,7 @@ class SandboxSettings(Value):
 
     engine: Literal["auto", "docker", "bubblewrap"] = "auto"
     image: str | None = Field(
-        None, min_length=1, description="A local Docker image. None is the default image."
+        default=None, min_length=1, description="A local Docker image. None is the default image."
     )
     base_image: str | None = Field(
         default=None, min_length=1, description="What the default image is built on."
