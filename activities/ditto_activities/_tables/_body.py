@@ -4,7 +4,7 @@ import marshal
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import IO
 
 from ._grid import Grid, Numbered, Row, Tally, excerpt, extent, filled
@@ -14,16 +14,20 @@ from ._numbers import MARKS, parse_number
 Chunk = tuple[Sequence[int], list[str]]
 """Row numbers, and for each column its cells joined by NUL, so that string methods work on all at once."""
 
-_FOOTER_ROWS = 30
+_FOOTER_ROWS = 20
+_PARTS_PER_CHUNK = 10
 _TOTAL = re.compile(
     r"\s*(?:(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|zwischensumme|totale|totaal|итого"
     r"|[合总總総小][计計])\s*(?:[:：(].*)?",
     re.IGNORECASE,
 )
+_TOTAL_AMONG_CELLS = re.compile(rf"\0(?![0-9]){_TOTAL.pattern}", re.IGNORECASE)
 _REMARK = re.compile(
     r"(?:(?:data )?sources?|notes?|quelle|fuente|stand|注|备注|(?:数据)?来源|出典)\s*[:：]", re.IGNORECASE
 )
-_ASIDE = re.compile(r"[*#©†※]+ ?[^\W\d]|(?:generated|exported|printed|end of) |\(?\d+ rows?\b", re.IGNORECASE)
+_ASIDE = re.compile(
+    r"```|[*#©†※]+ ?[^\W\d]|(?:generated|exported|printed|end of) |\(?\d+ rows?\b", re.IGNORECASE
+)
 
 
 class Body:
@@ -33,6 +37,7 @@ class Body:
         self._grid, self._spool, self._raw = grid, spool, raw
         self._start, self._header = header
         self._chunks = 0
+        self._parts: list[Chunk] = []
         self._empty, self._short, self._long, self._repeated, self._totals = (Tally() for _ in range(5))
         self.rows = self.width = 0
         self._widen(extent(self._header) or 1)
@@ -41,22 +46,24 @@ class Body:
     def read(self, check: Callable[[], None]) -> Iterator[Chunk]:
         """Consume the grid, yielding each chunk as it is stored."""
         number, rows = self._start + 1, list[Row]()
-        while more := list(islice(self._grid.rows, self._grid.rows_per_chunk)):
+        while more := list(islice(self._grid.rows, self._grid.rows_at_once)):
             check()
             rows += more
-            # The last rows with content are held back until it is known whether they end the file.
+            # The last rows with content are held back until it is known whether they end the file,
+            # unless so many empty rows follow that they would fill memory.
             held = (i for i in range(len(rows) - 1, -1, -1) if "".join(rows[i]).strip())
-            if ready := next(islice(held, _FOOTER_ROWS, None), 0):
-                yield from self._store(range(number, number + ready), rows[:ready])
+            if ready := next(islice(held, _FOOTER_ROWS, None), 0) or len(rows) * (len(rows) > 5000):
+                self._gather(range(number, number + ready), rows[:ready])
                 number, rows = number + ready, rows[ready:]
-            elif len(rows) > 50_000:  # So many empty rows would otherwise fill memory.
-                yield from self._store(range(number, number + len(rows)), rows)
-                number, rows = number + len(rows), []
+            if len(self._parts) >= _PARTS_PER_CHUNK:
+                yield from self._store()
+        yield from self._store()
         while rows and filled(rows[-1]) in ([], ["\x1a"]):  # DOS ended a file with Ctrl-Z.
             rows.pop()
         if not self._raw and extent(self._header) > 1:
             rows = rows[: self._footer_start(number, rows)]
-        yield from self._store(range(number, number + len(rows)), rows)
+        self._gather(range(number, number + len(rows)), rows)
+        yield from self._store()
         for tally, note in (
             (self._empty, "Empty rows are left out: {}."),
             (self._repeated, "Repeats of the header are left out: {}."),
@@ -70,29 +77,40 @@ class Body:
     def replay(self) -> Iterator[Chunk]:
         self._spool.seek(0)
         for _ in range(self._chunks):
-            numbers, columns = marshal.loads(self._spool.read(int.from_bytes(self._spool.read(8))))
-            yield numbers, columns + ["\0" * (len(numbers) - 1)] * (self.width - len(columns))
+            chunk = marshal.loads(self._spool.read(int.from_bytes(self._spool.read(8))))
+            yield chunk[0], self._full_width(chunk)
 
-    def _store(self, numbers: Sequence[int], rows: list[Row]) -> Iterator[Chunk]:
-        regular = set(map(len, rows)) == {self.width} and all(map(str.strip, map("".join, rows)))
-        if not regular or self._header in rows:
+    def _gather(self, numbers: Sequence[int], rows: list[Row]) -> None:
+        columns = list(zip(*rows, strict=True)) if set(map(len, rows)) == {self.width} else []
+        none_empty = columns and (all(map(str.strip, columns[0])) or all(map(str.strip, map("".join, rows))))
+        if not none_empty or self._header in rows:
             kept = [(n, row) for n, row in zip(numbers, rows, strict=True) if self._keeps(n, row)]
             numbers = [n for n, _ in kept]
             rows = [row[: self.width] + [""] * (self.width - len(row)) for _, row in kept]
-        if not rows:
+            columns = list(zip(*rows, strict=True))
+        if rows:
+            self._parts.append((numbers, list(map("\0".join, columns))))
+
+    def _store(self) -> Iterator[Chunk]:
+        if not self._parts:
             return
-        columns = ["\0".join(cells) for cells in zip(*rows, strict=True)]
-        if not self._raw and self.width > 1:
-            firsts = columns[0].split("\0")
-            if labels := set(filter(_TOTAL.fullmatch, set(firsts))):
-                for number in (n for n, cell in zip(numbers, firsts, strict=True) if cell in labels):
+        numbers = list(chain.from_iterable(numbers for numbers, _ in self._parts))
+        columns = list(map("\0".join, zip(*map(self._full_width, self._parts), strict=True)))
+        self._parts.clear()
+        if not self._raw and self.width > 1 and _TOTAL_AMONG_CELLS.search("\0" + columns[0]):
+            for number, cell in zip(numbers, columns[0].split("\0"), strict=True):
+                if _TOTAL.fullmatch(cell):
                     self._totals.add(number)
-        data = marshal.dumps((list(numbers), columns))
+        data = marshal.dumps((numbers, columns))
         self._spool.seek(0, 2)
         self._spool.write(len(data).to_bytes(8) + data)
         self._chunks += 1
-        self.rows += len(rows)
+        self.rows += len(numbers)
         yield numbers, columns
+
+    def _full_width(self, chunk: Chunk) -> list[str]:
+        numbers, columns = chunk
+        return columns + ["\0" * (len(numbers) - 1)] * (self.width - len(columns))
 
     def _keeps(self, number: int, row: Row) -> bool:
         cells = extent(row)

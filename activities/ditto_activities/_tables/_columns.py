@@ -1,7 +1,9 @@
 """Decides each column's type from its survey, and converts its cells."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ditto_workflows.analysis._reading import ColumnType, ReadOptions
 
@@ -9,9 +11,11 @@ from ._dates import ORDERS, parse_date
 from ._grid import Grid
 from ._limits import ambiguous, shown
 from ._numbers import MARKS, parse_number
-from ._survey import MISSING_IN_TEXT, Evidence, Example, Survey, is_missing
+from ._survey import MISSING_IN_TEXT, REMEMBERED_DATES, Evidence, Example, Survey, is_missing
 
-Cells = Sequence[str | int | float | None]
+Cells = Sequence[str | float]
+# SQLite stores NaN as NULL, and the sqlite3 module binds it several times faster than None.
+NULL = math.nan
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -32,13 +36,13 @@ def verbatim(*, raw: bool) -> Plan:
     if raw:
         return Plan("text", lambda _, column: column.split("\0"))
     note = "Kept as written, as --text asks."
-    return Plan("text", lambda _, column: [cell or None for cell in column.split("\0")], [note])
+    return Plan("text", lambda _, column: _cells(column, [""]), [note])
 
 
-def leftovers(column: str, values: Cells) -> list[str | None]:
+def leftovers(column: str, values: Cells) -> Cells:
     """Return the text of each cell that has content but gave no value."""
     cells = zip(column.split("\0"), values, strict=True)
-    return [cell.strip() if value is None and not is_missing(cell) else None for cell, value in cells]
+    return [cell.strip() if value != value and not is_missing(cell) else NULL for cell, value in cells]
 
 
 class Planner:
@@ -69,6 +73,7 @@ class Planner:
             return plan
         else:
             plan = self._numbers(survey, name, self._own(index))
+            plan.unit = plan.unit or self._grid.units.get(index)
         plan.notes += _missing_note(survey, set(survey.missing))
         return plan
 
@@ -121,20 +126,16 @@ class Planner:
         index = ORDERS.index(order)
         mixed = survey.dates.count < survey.filled or survey.dates.rejected(order) is not None
 
-        def one(cell: str) -> str | None:
+        @lru_cache(maxsize=REMEMBERED_DATES)
+        def one(cell: str) -> str | float:
             readings = parse_date(cell)
             day = readings[index] if readings else None
-            return f"{day} 00:00:00" if day and survey.timed and len(day) == 10 else day
+            return f"{day} 00:00:00" if day and survey.timed and len(day) == 10 else day or NULL
 
         def convert(_: int, column: str) -> Cells:
-            cells = column.split("\0")
-            if not (survey.respelled or mixed or survey.padded) and (
-                not survey.timed or column.count(":") == 2 * len(cells)
-            ):
-                return (
-                    [None if cell in survey.missing else cell for cell in cells] if survey.missing else cells
-                )
-            return list(map({cell: one(cell) for cell in set(cells)}.__getitem__, cells))
+            if survey.respelled or mixed or not column.isascii():
+                return list(map(one, column.split("\0")))
+            return _cells(column, survey.missing, strip=survey.padded)
 
         plan = Plan("datetime" if survey.timed else "date", convert, mixed=mixed)
         if why:
@@ -189,11 +190,11 @@ def _why_not_numbers(survey: Survey) -> str | None:
     units = survey.units - {""}
     if survey.code:
         return f"a number would not keep {shown(survey.code)} as it is"
-    if survey.digits > 18 and len(survey.fractional) < len(survey.numbers.possible()):
+    if survey.whole_digits > (15 if survey.fractional >= set(survey.numbers.possible()) else 18):
         return "its numbers are too long to store exactly"
     if not survey.ornaments and not units and 2 * survey.tokens > survey.filled - survey.numbers.count:
         return "it mixes whole numbers with codes: they sort and compare as text"
-    if len(units) > 1 or (units & set("%％‰") and "" in survey.units):
+    if len(units) > 1 or (units & set("%‰") and "" in survey.units):
         listed = ", ".join(unit or "none" for unit in sorted(survey.units))
         return f"its numbers have different units ({listed}) and cannot be added up"
     return None
@@ -206,14 +207,16 @@ def _text(survey: Survey) -> Plan:
         absent -= {"NA"}
         notes.append("'NA' is kept as a value, since the other cells are codes like it.")
 
-    def convert(_: int, column: str) -> Cells:
-        cells = column.split("\0")
-        if survey.padded:
-            cells = list(map(str.strip, cells))
-        # A column that a long row added has empty cells that were never surveyed.
-        return [None if not cell or cell in absent else cell for cell in cells]
+    notes += _missing_note(survey, set(absent))
+    return Plan("text", lambda _, column: _cells(column, absent, strip=survey.padded), notes)
 
-    return Plan("text", convert, notes + _missing_note(survey, set(absent)))
+
+def _cells(column: str, absent: Iterable[str], *, strip: bool = False) -> Cells:
+    cells = column.split("\0")
+    if strip:
+        cells = list(map(str.strip, cells))
+    nulls: dict[str, str | float] = dict.fromkeys(absent, NULL)
+    return list(map(nulls.get, cells, cells)) if nulls else cells
 
 
 def _missing_note(survey: Survey, tokens: set[str]) -> list[str]:
@@ -227,16 +230,20 @@ def _number_converter(survey: Survey, mark: str, unit: str, stray: bool) -> Call
     keep = "+-−eE" + ".,"[index]
     changes = [(sign, "") for sign in (unit, *survey.ornaments) if sign and sign not in keep]
     changes += [(",", "."), ("−", "-")]
-    tokens = survey.missing.keys() - {""}
+
+    def plain(text: str) -> str:
+        for old, new in changes:
+            text = text.replace(old, new)
+        return text
+
+    absent = set(map(plain, survey.missing))
 
     def convert(first: int, column: str) -> Cells:
         if stray or first in survey.irregular:
             found = map(parse_number, column.split("\0"))
-            return [make(text) if number and (text := number.readings[index]) else None for number in found]
-        if tokens or survey.padded:
-            column = "\0".join(["" if c in tokens else c for c in map(str.strip, column.split("\0"))])
-        for old, new in changes:
-            column = column.replace(old, new)
-        return [make(cell) if cell else None for cell in column.split("\0")]
+            return [make(text) if number and (text := number.readings[index]) else NULL for number in found]
+        cells = _cells(plain(column), absent, strip=survey.padded or bool(unit))
+        # SQLite turns digits into an integer exactly, but its decimals can be off in the last place.
+        return list(map(float, cells)) if make is float else cells
 
     return convert

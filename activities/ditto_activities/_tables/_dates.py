@@ -4,6 +4,8 @@ import re
 from datetime import date
 from functools import lru_cache
 
+from ._numbers import narrow
+
 ORDERS = ("dmy", "mdy", "ymd")
 Readings = tuple[str | None, ...]
 
@@ -47,7 +49,7 @@ _TIME = re.compile(
 
 def parse_date(text: str) -> Readings | None:
     """Return the ISO text under each of `ORDERS`, with None where that order gives no date."""
-    text = text.strip()
+    text = narrow(text.strip())
     if len(text) > 60:
         return None
     time = _TIME.search(text) if ":" in text else None

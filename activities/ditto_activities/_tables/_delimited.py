@@ -4,9 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ditto_workflows.analysis._reading import ReadOptions
 
@@ -14,6 +17,9 @@ from ._encoding import count_lines, find_encoding
 from ._grid import Grid, Row, Tally, filled
 from ._limits import MAX_CELL_CHARS, MIB, shown, too_large, unreadable
 from ._numbers import parse_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 # In order of preference: a comma is the likeliest to be part of a value.
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ","}
@@ -37,12 +43,13 @@ def read_delimited(name: str, path: Path, options: ReadOptions, check: Callable[
     layout = "one column" if delimiter == _ONE_COLUMN else f"{word}-separated"
     notes = [f"Read as {encoding} text, {layout}."]
     spaced = f'{delimiter} "' in sample and f'{delimiter}"' not in sample
+    records = _Records(name, path, encoding, delimiter, bool(declared), spaced, notes)
     return Grid(
         source=name,
         label=Path(name).stem,
         place=name,
-        rows=_records(name, path, encoding, delimiter, bool(declared), spaced, notes),
-        rows_per_chunk=max(1, min(2000, MIB // 2 * lines // (path.stat().st_size + 1))),
+        rows=chain.from_iterable(records.batches()),
+        rows_at_once=max(1, min(400, MIB // 2 * lines // (path.stat().st_size + 1))),
         delimiter="," if delimiter == _ONE_COLUMN else delimiter,
         notes=notes,
     )
@@ -85,49 +92,69 @@ def _score(sample: str, delimiter: str) -> float:
     return (even + len(split)) / 2 - torn / 4 + (0 if re.search(r"\d", first) else 2)
 
 
-def _records(
-    name: str, path: Path, encoding: str, delimiter: str, declared: bool, spaced: bool, notes: list[str]
-) -> Iterator[Row]:
-    line = ""
+@dataclass
+class _Records:
+    name: str
+    path: Path
+    encoding: str
+    delimiter: str
+    declared: bool
+    spaced: bool
+    notes: list[str]
 
-    def lines() -> Iterator[str]:
-        nonlocal line
-        with path.open(encoding=encoding, newline="") as file:
-            line = file.readline().lstrip("\ufeff")
-            if not declared:  # A spreadsheet hides the `sep=` line and does not count it.
-                yield line
-            for line in file:  # The handler below needs the last line.
-                yield line
-
-    # Without `strict`, a quote that is never closed swallows the rows after it.
-    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
-    done = count = 0
-    loose = Tally()
-    while True:
+    def batches(self) -> Iterator[Iterable[Row]]:
+        """Leave the file to the csv module, and start over line by line only if it objects."""
+        count = 0
         try:
-            for row in reader:
-                done = reader.line_num
-                count += 1
+            with self._lines() as lines:
+                reader = self._reader(lines)
+                while batch := list(islice(reader, 32)):
+                    count += len(batch)
+                    yield batch
+                self._note_breaks(reader.line_num - count)
+        except csv.Error:
+            yield islice(self._carefully(), count, None)
+
+    @contextmanager
+    def _lines(self) -> Iterator[Iterator[str]]:
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            first = file.readline().lstrip("\ufeff")
+            # A spreadsheet hides the `sep=` line and does not count it.
+            yield file if self.declared else chain([first], file)
+
+    def _reader(self, lines: Iterable[str]) -> "Reader":
+        # Without `strict`, a quote that is never closed swallows the rows after it.
+        return csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=self.spaced)
+
+    def _carefully(self) -> Iterator[Row]:
+        line, done, count, loose = "", 0, 0, Tally()
+        with self._lines() as lines:
+            reader = self._reader((line := text) for text in lines)
+            while True:
+                try:
+                    row = next(reader, None)
+                except csv.Error as error:
+                    where = f"{self.name}, line {done + 1 + self.declared}"
+                    if "field limit" in str(error):
+                        raise too_large(
+                            f"{where}: the limit is {MAX_CELL_CHARS:,} characters a cell. Look for an unclosed quote."
+                        ) from None
+                    if reader.line_num > done + 1 or "end of data" in str(error):
+                        raise unreadable(
+                            f'{where}: a quote is not closed. Close it, and write a quote inside a cell as "".'
+                        ) from None
+                    loose.add(count + 1)
+                    row = _split_loosely(line.rstrip("\r\n"), self.delimiter)
+                if row is None:
+                    break
+                done, count = reader.line_num, count + 1
                 yield row
-            break
-        except csv.Error as error:
-            where = f"{name}, line {done + 1 + declared}"
-            if "field limit" in str(error):
-                raise too_large(
-                    f"{where}: a cell exceeds {MAX_CELL_CHARS:,} characters. Look for an unclosed quote."
-                ) from None
-            if reader.line_num > done + 1 or "end of data" in str(error):
-                raise unreadable(
-                    f'{where}: a quote is not closed. Close it, and write a quote inside a cell as "".'
-                ) from None
-            done = reader.line_num
-            count += 1
-            loose.add(count)
-            yield _split_loosely(line.rstrip("\r\n"), delimiter)
-    if loose:
-        notes.append(f"Quotes that do not enclose a whole cell are kept as text: {loose}.")
-    if done > count:
-        notes.append(f"Line breaks inside quotes are part of their cells ({done - count:,} in all).")
+        self.notes.append(f"Quotes that do not enclose a whole cell are kept as text: {loose}.")
+        self._note_breaks(done - count)
+
+    def _note_breaks(self, breaks: int) -> None:
+        if breaks:
+            self.notes.append(f"Line breaks inside quotes are part of their cells ({breaks:,} in all).")
 
 
 def _split_loosely(line: str, delimiter: str) -> Row:

@@ -17,10 +17,13 @@ class Grid:
     place: str
     """The file, or the sheet and its file, for messages."""
     rows: Iterator[Row]
-    rows_per_chunk: int
+    rows_at_once: int
+    """Few enough for memory, and for the rows to be freed before the garbage collector looks at them."""
     delimiter: str | None = None
     notes: list[str] = field(default_factory=list)
     """Complete once `rows` is exhausted."""
+    units: dict[int, str] = field(default_factory=dict)
+    """By column, from a row of units under the header."""
     float_columns: set[int] = field(default_factory=set)
     """Columns in which the reader itself wrote a decimal point. Complete once `rows` is exhausted."""
 

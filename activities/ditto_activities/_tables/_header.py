@@ -1,22 +1,28 @@
 """Finds the header among a grid's first rows."""
 
 import re
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, chain, islice
 from statistics import median_high, mode
 
 from ._dates import parse_date
 from ._grid import Grid, Numbered, Row, excerpt, extent, filled
 from ._limits import ambiguous, unreadable
-from ._numbers import parse_number
+from ._numbers import UNIT, parse_number
 from ._survey import is_missing
 
 _SAMPLE = 100
+_UNIT = re.compile(
+    rf"{UNIT}|[\[(]\D{{1,12}}[\])]|°[CF]?|[kcmµ]?(?:[gmslLVAW]|Wh|Hz|Pa)[23²³]?(?:/[a-zL]+)?|h|min|pcs"
+)
 
 
-def take_header(grid: Grid, given: int | None, *, ask: bool) -> Numbered | None:
+def take_header(grid: Grid, given: int | None, *, raw: bool) -> Numbered | None:
     """Consume the rows up to the header and return it, or None if the grid is empty.
 
-    Row 0 means that there is no header. Without `ask`, a doubtful first row is taken as the header.
+    Row 0 means that there is no header. With `raw`, a doubtful first row is taken as the header,
+    and a row of units is left as data.
     """
     head: list[Row] = list(islice(grid.rows, given or 0))
     sample = [(number, row) for number, row in enumerate(head, 1) if filled(row)]
@@ -28,7 +34,7 @@ def take_header(grid: Grid, given: int | None, *, ask: bool) -> Numbered | None:
                 break
     if not sample:
         return None
-    number = _find(grid.place, sample, ask) if given is None else given
+    number = _find(grid.place, sample, ask=not raw) if given is None else given
     if number and not any(number == found for found, _ in sample):
         raise unreadable(f"{grid.place}: row {number} is empty, so it cannot be the --header-row.")
     titles = [(found, row) for found, row in sample if found < number]
@@ -39,8 +45,37 @@ def take_header(grid: Grid, given: int | None, *, ask: bool) -> Numbered | None:
         grid.notes.append(f"{len(titles) - 20:,} more rows above the header are left out.")
     if number > 1:
         grid.notes.append(f"The header is row {number}.")
+    header = head[number - 1] if number else [""] * max(len(row) for _, row in sample)
+    if titles and titles[-1][0] == number - 1 and (grouped := _with_groups(header, titles[-1][1])) != header:
+        header = grouped
+        grid.notes.append(f"Repeated and blank names are completed from row {number - 1}.")
+    below = head[number : number + 2]
+    if number and not raw and len(below) == 2 and (units := _units(*below)):
+        number += 1
+        grid.units = units
+        grid.notes.append(f"Row {number} gives the units and is left out: {excerpt(below[0])}.")
     grid.rows = chain(head[number:], grid.rows)
-    return number, head[number - 1] if number else [""] * max(len(row) for _, row in sample)
+    return number, header
+
+
+def _with_groups(header: Row, above: Row) -> Row:
+    """Tell repeated names apart by the labels that span them, as in `2024 Q1` and `2025 Q1`."""
+    if len(filled(above)) < 2 or len(above) != len(header):
+        return header
+    groups: Iterator[str] = accumulate(above, lambda left, cell: cell if cell.strip() else left)
+    counts = Counter(filled(header))
+    return [
+        f"{group.strip()} {name.strip()}" if counts[name.strip()] > 1 else name or own
+        for name, own, group in zip(header, above, groups, strict=True)
+    ]
+
+
+def _units(row: Row, below: Row) -> dict[int, str]:
+    """Return each column's unit if the row holds nothing else, and numbers follow."""
+    cells = {index: cell.strip() for index, cell in enumerate(row) if not is_missing(cell)}
+    if all(_UNIT.fullmatch(c) and parse_number("".join(below[i : i + 1])) for i, c in cells.items()):
+        return {index: cell.strip("[]()") for index, cell in cells.items()}
+    return {}
 
 
 def _find(place: str, sample: list[Numbered], ask: bool) -> int:
@@ -76,12 +111,15 @@ def _find(place: str, sample: list[Numbered], ask: bool) -> int:
         if not (labels(first) and len(filled(rows[first])) > cells) and fits:
             adjacent = numbers[above] + 1 == numbers[above + 1]
             like_data = not any(evidence(first)) and (cells > 1 or bool(evidence(first)))
-            if labels(above) or (adjacent and 2 * cells >= width and like_data):
+            if (labels(above) and not labels(first)) or (adjacent and 2 * cells >= width and like_data):
                 first = above
     for later in range(first + 1, min(first + 20, len(rows))):
         if not (is_wide(later) and labels(later) and all(evidence(later))) or rows[later] == rows[first]:
             continue
         if len(rows[later]) == length and all(_is_remark(row, length) for row in rows[first:later]):
+            return numbers[later]
+        spans = 3 * len(filled(rows[first])) <= 2 * len(filled(rows[later]))
+        if spans and numbers[later] == numbers[first] + 1:  # The upper row of a two-row header.
             return numbers[later]
         gaps = [i for i in range(first + 1, len(rows)) if numbers[i] > numbers[i - 1] + 1]
         if ask and gaps and gaps[-1] == later and later - first <= 5:

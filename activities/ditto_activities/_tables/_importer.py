@@ -5,13 +5,12 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from ditto_workflows.analysis._reading import ColumnInfo, Decision, ReadOptions, TableInfo
 
 from ._body import Body
-from ._columns import Cells, Plan, Planner, leftovers, verbatim
+from ._columns import NULL, Cells, Plan, Planner, leftovers, verbatim
 from ._grid import Grid, Row
 from ._header import take_header
 from ._limits import shown
@@ -46,7 +45,7 @@ class Importer:
 
     def add(self, grid: Grid) -> TableInfo | None:
         """Create the grid's table, unless the grid is empty."""
-        header = take_header(grid, self.options.header_row, ask=not self.raw)
+        header = take_header(grid, self.options.header_row, raw=self.raw)
         if header is None:
             return None
         wanted = table_name(grid.label)
@@ -108,8 +107,10 @@ class Importer:
             for column, converted in zip(columns, tuple(values), strict=True):
                 if column.second:
                     values.append(texts := leftovers(chunk[column.index], converted))
-                    column.moved += len(texts) - texts.count(None)
-            flat = list(chain.from_iterable(zip(numbers, *values, strict=True)))
+                    column.moved += len(texts) - texts.count(NULL)
+            flat: list[str | float] = [0] * (len(numbers) * width)
+            for position, cells in enumerate([numbers, *values]):
+                flat[position::width] = cells
             whole = len(numbers) // batch * batch * width
             for size, start, end in ((batch, 0, whole), (1, whole, len(flat))):
                 groups = (flat[at : at + size * width] for at in range(start, end, size * width))

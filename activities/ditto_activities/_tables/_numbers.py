@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 MARKS = ("point", "comma")
 
-_UNIT = (
-    r"(?:US|[ACRS]|AU|CA|HK|NZ|NT|MX)?\$|[€£¥￥₹₩₽₺₪₫฿₱₴₦¢%％‰元円]|kr\.?|zł|Kč|Fr\."
+UNIT = (
+    r"(?:US|[ACRS]|AU|CA|HK|NZ|NT|MX)?\$|[€£¥￥₹₩₽₺₪₫฿₱₴₦¢%‰元円]|kr\.?|zł|Kč|Fr\."
     "|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HKD|SGD|KRW|ZAR"
 )
+_NARROW = str.maketrans("０１２３４５６７８９．，－＋／：％", "0123456789.,-+/:%")
 _GAPS = " \xa0\u202f\u2009'’"
 _NUMBER = re.compile(
-    rf"(?P<a>[-+−(]?)\s*(?P<before>{_UNIT})?\s*(?P<b>[-+−(]?)\s*"
+    rf"(?P<a>[-+−(]?)\s*(?P<before>{UNIT})?\s*(?P<b>[-+−(]?)\s*"
     rf"(?P<body>[.,]?[0-9](?:[0-9.,{_GAPS}]{{0,60}}[0-9])?)(?P<power>[eE](?:-[0-9]{{1,3}}|\+?[0-9]{{1,2}}))?"
-    rf"\s*(?P<c>[-)]?)\s*(?P<after>{_UNIT})?\s*(?P<d>\)?)"
+    rf"\s*(?P<c>[-)]?)\s*(?P<after>{UNIT})?\s*(?P<d>\)?)"
 )
 
 
@@ -34,8 +35,13 @@ class Number(NamedTuple):
     """Whether it is negative by brackets or a trailing minus."""
 
 
+def narrow(text: str) -> str:
+    """Replace the full-width digits and signs of Chinese and Japanese keyboards."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
 def parse_number(text: str) -> Number | None:
-    text = text.strip()
+    text = narrow(text.strip())
     match = _NUMBER.fullmatch(text) if len(text) <= 80 else None
     if not match or (match["before"] and match["after"]):
         return None

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import compress, filterfalse
 
 from ._dates import ORDERS, Readings, could_be_date, parse_date
-from ._numbers import MARKS, Number, parse_number
+from ._numbers import MARKS, Number, narrow, parse_number
 
 MISSING_IN_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"})
 # Among numbers and dates these mean nothing else. Among words, "None" and "-" may be answers.
@@ -15,13 +16,16 @@ _MISSING = {token.lower() for token in MISSING_IN_TEXT} | {
     *("", "none", "nil", "nat", "n.a.", "n.a", "n/d", "k.a.", "missing", "(null)", "#na", "#nv"),
     *("-", "--", "---", "–", "—", ".", "..", "...", "…", "?"),
 }
-_FIRST_ZERO = re.compile(rb"0(?<![0-9.,]0)")
+_FIRST_ZERO = re.compile(rb"0(?<![0-9.,/:]0)(?<![0-9]-0)")
 _SHAPE = bytes.maketrans(b"0123456789\xff", b"99999999990")
-_ISO = re.compile(r"9999-[09]9-[09]9(?:[ T][09]9:[09]9:[09]9(?:\.9+)?Z?)?")
+_ISO = re.compile(r"9999-99-99(?:[ T]99:99:99(?:\.9+)?Z?)?")
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}|-?[0-9]{19,}")
+_FULL_WIDTH = re.compile("[０-９]")
 _TOKEN = re.compile(r"\w[\w./-]*")
 _REGION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM|AMER|APJ|ANZ|MEA")
 _TWO_NUMBERS = re.compile("[09][^09]+[09]")
+
+REMEMBERED_DATES = 20_000
 
 Example = tuple[int, str]
 Pattern = tuple[int | None, ...]
@@ -79,10 +83,15 @@ class Survey:
         self.irregular: set[int] = set()
         """The first rows of the chunks that must be converted cell by cell."""
         self.code: str | None = None
-        self.digits = 0
+        self.digits = self.whole_digits = 0
+        self._iso_forms: set[str] = set()
+        self._known_dates: set[str] = set()
         self.bare = self.padded = self.timed = self.short_year = self.respelled = False
 
     def add(self, numbers: Sequence[int], column: str) -> None:
+        if not column.isascii() and _FULL_WIDTH.search(column):
+            self.irregular.add(numbers[0])
+            column = narrow(column)
         shapes = _FIRST_ZERO.sub(b"\xff", column.encode()).translate(_SHAPE).decode().split("\0")
         counts = Counter(shapes)
         dated = set()
@@ -106,8 +115,8 @@ class Survey:
                     value = column.split("\0")[index].strip()
                     self.numbers.examples.setdefault(pattern, (numbers[index], value))
                     self.code = value if is_code else self.code
-                self._add_number(text, kind, count)
-                if kind.sign_follows:
+                self._add_number(narrow(text), kind, count)
+                if kind.sign_follows or narrow(text) != text:
                     self.irregular.add(numbers[0])
                 continue
             elif has_digit:
@@ -116,7 +125,7 @@ class Survey:
                 self.regions += count
             self.irregular.add(numbers[0])
         if dated:
-            self._add_dates(numbers, column.split("\0"), shapes, dated)
+            self._add_dates(numbers, column.split("\0"), shapes, dated, len(dated) == len(counts))
 
     def mostly(self, kind: Evidence) -> bool:
         """Tell whether enough cells are of this kind for the rest to count as exceptions."""
@@ -130,24 +139,31 @@ class Survey:
         self.ornaments.update(shape.replace(number.unit, "").replace("9", "").replace("0", ""))
         self.digits = max(self.digits, shape.lower().partition("e")[0].count("9"))
         for mark, reading in zip(MARKS, number.readings, strict=True):
-            if reading and not reading.lstrip("-").isdigit():
+            if reading and reading.lstrip("-").isdigit():
+                self.whole_digits = max(self.whole_digits, len(reading.lstrip("-")))
+            elif reading:
                 self.fractional.add(mark)
 
     def _add_dates(
-        self, numbers: Sequence[int], cells: list[str], shapes: list[str], dated: set[str]
+        self, numbers: Sequence[int], cells: list[str], shapes: list[str], dated: set[str], only: bool
     ) -> None:
-        values = [cell for cell, shape in zip(cells, shapes, strict=True) if shape in dated]
+        values = cells if only else list(compress(cells, map(dated.__contains__, shapes)))
         if all(map(_ISO.fullmatch, dated)) and _are_iso(values):
             self.dates.count += len(values)
             self.dates.examples.setdefault((0, 0, 0), (numbers[cells.index(values[0])], values[0]))
-            self.timed |= any(len(shape) > 10 for shape in dated)
-            self.respelled |= any("T" in shape for shape in dated) or len({len(s) > 10 for s in dated}) > 1
+            self._iso_forms.update(shape[10:11] for shape in dated)
+            self.timed |= self._iso_forms != {""}
+            self.respelled |= self._iso_forms not in ({""}, {" "})
             return
         self.respelled = True
         self.short_year |= any(not re.search("[09]{4}", shape) for shape in dated)
-        for value, count in Counter(values).items():
-            if readings := parse_date(value):
-                self.dates.count += count
+        self.dates.count += len(values)
+        for value, count in Counter(filterfalse(self._known_dates.__contains__, values)).items():
+            if not (readings := parse_date(value)):
+                self.dates.count -= count
+            else:
+                if len(self._known_dates) < REMEMBERED_DATES:
+                    self._known_dates.add(value)
                 self.timed |= ":" in value
                 if (pattern := _pattern(readings)) not in self.dates.examples:
                     self.dates.examples[pattern] = numbers[cells.index(value)], value.strip()

@@ -49,7 +49,7 @@ def read_workbook(name: str, path: Path, wanted: str | None, check: Callable[[],
                     label=Path(name).stem if unnamed else about.name,
                     place=f"{name}, sheet {shown(about.name)}",
                     rows=iter(()),
-                    rows_per_chunk=max(1, min(2000, 50_000 // (sheet.width + 1))),
+                    rows_at_once=max(1, min(400, 50_000 // (sheet.width + 1))),
                     notes=[f"Read from the {hidden}sheet {shown(about.name)}.", *notes.get(about.name, [])],
                 )
                 if sheet.start is not None:

@@ -20,6 +20,8 @@ PLAIN = [("a", 1), ("b", 2)]
         ("name,n\na,1\nname,n\nb,2\n", "Repeats of the header are left out: row 3"),
         ("name,n\na,1\nb,2\nTotal,3\n\nSource: us\n", "Row 4 is the total"),
         ("name,n\na,1\nb,2\n,\nAll figures are provisional,\n\x1a", "Row 5 is a note"),
+        ("name,n\n-,kg\na,1\nb,2\n", "Row 2 gives the units"),
+        ("```csv\nname,n\na,1\nb,2\n```\n", "Row 5 is a note"),
         ('name,n\n"a" ,1\nb,2\n', "row 2"),
     ],
 )
@@ -44,6 +46,12 @@ def test_an_untidy_file_reads_as_the_clean_one(read, text, note):
         ("id,tags\n1,a;b;c\n2,d;e;f\n", ["id", "tags"], [(1, "a;b;c"), (2, "d;e;f")]),
         ('a, b\n1, "x, y"\n', ["a", "b"], [(1, "x, y")]),
         ('a\tb\n"Al" Y\t5" nail\n', ["a", "b"], [('"Al" Y', '5" nail')]),
+        (
+            ",Old,,New,\nk,a,b,a,b\nx,1,2,3,4\n",
+            ["k", "Old a", "Old b", "New a", "New b"],
+            [("x", 1, 2, 3, 4)],
+        ),
+        ("Who,,How\nk,a,b\nx,y,2\n", ["k", "a", "b"], [("x", "y", 2)]),
         ("firm,n\nShell,5\nTotal,7\n", ["firm", "n"], [("Shell", 5), ("Total", 7)]),
     ],
 )
