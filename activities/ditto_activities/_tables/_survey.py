@@ -23,6 +23,11 @@ _CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}|-?[0-9]{19,}")
 _FULL_WIDTH = re.compile("[０-９]")
 _TOKEN = re.compile(r"\w[\w./-]*")
 _REGION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM|AMER|APJ|ANZ|MEA")
+# A cheap superset of the missing values, region codes, numbers and dates.
+_WORTH_A_LOOK = re.compile(
+    r"\s*+(?:\D{0,7}+|\D{0,5}+\W*+\d[\d\W]*+(?:[eE][\d\W]++)?\D{0,5}+"
+    r"|(?=\D*+\d++\D++\d)\D{0,24}+(?:\d[\d\W]*+\D{0,20}+){1,4}+)\s*+"
+)
 _TWO_NUMBERS = re.compile("[09][^09]+[09]")
 
 REMEMBERED_DATES = 20_000
@@ -92,8 +97,10 @@ class Survey:
         if not column.isascii() and _FULL_WIDTH.search(column):
             self.irregular.add(numbers[0])
             column = narrow(column)
-        shapes = _FIRST_ZERO.sub(b"\xff", column.encode()).translate(_SHAPE).decode().split("\0")
-        counts = Counter(shapes)
+        shapes, counts = _shapes(column, len(numbers))
+        distinct = len(counts)
+        if distinct > 200:
+            counts = self._set_prose_aside(numbers[0], counts)
         dated = set()
         for shape, count in counts.items():
             text = shape.strip()
@@ -125,11 +132,22 @@ class Survey:
                 self.regions += count
             self.irregular.add(numbers[0])
         if dated:
-            self._add_dates(numbers, column.split("\0"), shapes, dated, len(dated) == len(counts))
+            self._add_dates(numbers, column.split("\0"), shapes, dated, len(dated) == distinct)
 
     def mostly(self, kind: Evidence) -> bool:
         """Tell whether enough cells are of this kind for the rest to count as exceptions."""
         return 4 * kind.count >= 3 * self.filled > 0
+
+    def _set_prose_aside(self, first: int, counts: Counter[str]) -> Counter[str]:
+        """Count in bulk what is plainly text, since names and IDs have about as many shapes as cells."""
+        rest = Counter({shape: counts[shape] for shape in filter(_WORTH_A_LOOK.fullmatch, counts)})
+        if prose := counts.total() - rest.total():
+            self.filled += prose
+            self.irregular.add(first)
+            self.padded = self.padded or list(map(str.strip, counts)) != list(counts)
+            if 2 * prose < counts.total():  # Tokens matter only among numbers.
+                self.tokens += sum(counts[shape] for shape in filter(_TOKEN.fullmatch, counts.keys() - rest))
+        return rest
 
     def _add_number(self, shape: str, number: Number, count: int) -> None:
         self.numbers.count += count
@@ -167,6 +185,16 @@ class Survey:
                 self.timed |= ":" in value
                 if (pattern := _pattern(readings)) not in self.dates.examples:
                     self.dates.examples[pattern] = numbers[cells.index(value)], value.strip()
+
+
+def _shapes(column: str, cells: int) -> tuple[list[str], Counter[str]]:
+    """Replace each digit with 9, except a zero that starts a number."""
+    text = _FIRST_ZERO.sub(b"\xff", column.encode()).translate(_SHAPE).decode()
+    first = text.partition("\0")[0]
+    if len(text) + 1 == (len(first) + 1) * cells and text + "\0" == (first + "\0") * cells:
+        return [first] * cells, Counter({first: cells})
+    shapes = text.split("\0")
+    return shapes, Counter(shapes)
 
 
 def _are_iso(values: list[str]) -> bool:

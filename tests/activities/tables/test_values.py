@@ -95,6 +95,15 @@ def test_text_among_numbers_or_dates_moves_to_its_own_column(read):
     assert any(d.column == "paid" and "'paid_text'" in d.text for d in loaded.table.decisions)
 
 
+def test_a_column_of_many_shapes_still_yields_its_numbers_and_missing_values(read):
+    prose = [f" reason number {'x' * n}" for n in range(300)]
+    loaded = read(column(*prose, "NA", *["($ 1,250.50)", "1e3", "7 $"] * 400))
+    assert loaded.sql("SELECT count(value), sum(value), count(value_text) FROM data") == [
+        (1200, -97_400, 300)
+    ]
+    assert read(column(*prose, "NA")).rows[-2:] == [(299, prose[-1].strip()), (300, None)]
+
+
 def test_the_last_row_of_a_long_file_can_change_every_type(read):
     text = "a,b,c,d,e\n" + '1,1,"1,234",03/04/2025,1\n' * 30_000 + '1.5,007,"1,5",03/13/2025,é\n'
     loaded = read(text.encode("latin-1"))
