@@ -18,7 +18,7 @@ _MISSING = {token.lower() for token in MISSING_IN_TEXT} | {
 }
 _FIRST_ZERO = re.compile(rb"0(?<![0-9.,/:]0)(?<![0-9]-0)")
 _SHAPE = bytes.maketrans(b"0123456789\xff", b"99999999990")
-_ISO = re.compile(r"9999-99-99(?:[ T]99:99:99(?:\.9+)?Z?)?")
+_ISO = re.compile(r"9999-99-99(?:[ T][09]9:99:99(?:\.9+)?Z?)?")
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{8,}|-?[0-9]{19,}")
 _FULL_WIDTH = re.compile("[０-９]")
 _TOKEN = re.compile(r"\w[\w./-]*")
