@@ -4,6 +4,7 @@ from ._artifacts import Artifacts, Stored
 from ._builder import Builder
 from ._client import Ditto, TaskHandle, TaskInfo, TaskStopped
 from ._context import ContextItem, ContextRef
+from ._definitions import define_loop
 from ._delivery import Delivery, DeliveryReceipt, OutputSink
 from ._errors import DittoError
 from ._function_tool import FunctionTool, tool
@@ -88,6 +89,7 @@ __all__ = [
     "ToolSchema",
     "Usage",
     "Value",
+    "define_loop",
     "digest",
     "gate",
     "graph",

@@ -96,6 +96,10 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return self._options.get("records_trajectory", True)
 
     @property
+    def input_type(self) -> type[InputT]:
+        return cast(type[InputT], self._signature.model)
+
+    @property
     def _output(self) -> Any:
         return self._signature.returns
 

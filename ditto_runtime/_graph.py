@@ -1,16 +1,15 @@
 """`@graph`: a flat set of nodes that is also a Temporal workflow."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
-from temporalio import workflow
 
 from ._approvals import ForwardedApprovals
 from ._builder import INPUT, Builder
+from ._definitions import define_workflow
 from ._errors import DittoError
 from ._execution import Executor, PlannedNode, Scope, as_fault, run_nodes
 from ._nodes import within_limit
@@ -43,10 +42,13 @@ class Graph(Generic[InputT, OutputT]):
     def __init__(self, name: str, build: Callable[[Builder[InputT]], Ref[OutputT]], concurrency: int) -> None:
         if concurrency < 1:
             raise ValueError(f"Graph {name}: concurrency must be at least 1.")
+        if "<locals>" in build.__qualname__:
+            raise TypeError(f"Graph {name} must be defined at the top level of a module.")
         self.name = name
         self._build = build
         self._concurrency = concurrency
-        self._workflow = _define_workflow(self, build)
+        # Beside `build`, so that the sandbox makes the class anew when it imports that module again.
+        self._workflow: type = define_workflow(name, self._run_as_workflow, build.__globals__)
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -67,6 +69,11 @@ class Graph(Generic[InputT, OutputT]):
         if [get_origin(hint) for hint in hints] != [Builder, Ref]:
             raise TypeError(f"Graph {self.name} needs the annotations (g: Builder[Input]) -> Ref[Output].")
         return TypeAdapter(get_args(hints[0])[0]), TypeAdapter(get_args(hints[1])[0])
+
+    async def _run_as_workflow(self, call: GraphCall) -> Any:
+        executor = Executor(self.name, call.scope, ForwardedApprovals().ask)
+        output = await self._execute(call.input, executor)
+        return {"output": output, "spent": executor.spent.model_dump(exclude_defaults=True)}
 
     async def _execute(self, input: Any, executor: Executor) -> Any:
         """Take the input as JSON data and give the output as JSON data, so that both layouts agree."""
@@ -108,21 +115,3 @@ def _plain(adapter: TypeAdapter[T], value: T) -> Any:
 
 def _parse(adapter: TypeAdapter[T], plain: Any) -> T:
     return adapter.validate_json(to_json(plain))
-
-
-def _define_workflow(graph: Graph[Any, Any], build: Callable[..., Any]) -> type:
-    """Put a workflow class beside `build`, where the sandbox finds it when it imports that module again."""
-    if "<locals>" in build.__qualname__:
-        raise TypeError(f"Graph {graph.name} must be defined at the top level of a module.")
-
-    async def run(self: object, call: GraphCall) -> Any:
-        executor = Executor(graph.name, call.scope, ForwardedApprovals().ask)
-        output = await graph._execute(call.input, executor)
-        return {"output": output, "spent": executor.spent.model_dump(exclude_defaults=True)}
-
-    class_name = "_Graph_" + re.sub(r"[^A-Za-z0-9]", lambda match: f"_{ord(match[0]):x}", graph.name)
-    run.__module__, run.__qualname__ = build.__module__, f"{class_name}.run"
-    del run.__annotations__["self"]  # Temporal would take it for an argument.
-    generated = type(class_name, (), {"run": workflow.run(run), "__module__": build.__module__})
-    build.__globals__[class_name] = workflow.defn(name=graph.name)(generated)
-    return cast(type, build.__globals__[class_name])

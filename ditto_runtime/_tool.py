@@ -127,11 +127,15 @@ class ToolContract(Generic[InputT, OutputT]):
     ) -> None:
         self.name = name
         self.sandboxed = sandboxed
-        self._returns = output
+        self._types = input, output
+
+    @property
+    def input_type(self) -> type[InputT]:
+        return self._types[0]
 
     @property
     def _output(self) -> Any:
-        return self._returns
+        return self._types[1]
 
     def _encode(self, input: InputT) -> JsonValue:
         return cast(JsonValue, to_jsonable_python(input))

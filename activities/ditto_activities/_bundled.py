@@ -1,5 +1,7 @@
 """The workflows and tools that every worker has."""
 
+from . import _agent, _analysis, _conversation, _jobs
+
 
 def bundled() -> list[object]:
-    return []
+    return [*_analysis.COMPONENTS, *_agent.COMPONENTS, *_jobs.COMPONENTS, *_conversation.COMPONENTS]

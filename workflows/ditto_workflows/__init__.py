@@ -1,0 +1,1 @@
+"""The bundled Loops and Graphs, a subpackage for each family."""

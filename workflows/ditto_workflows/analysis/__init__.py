@@ -1,0 +1,38 @@
+"""Data and code workflows: a model proposes one tool call, and explains its result with checked citations."""
+
+from collections.abc import Mapping
+
+from ._code import CODE_MODES
+from ._data import DATA_MODES
+from ._interpretation import Citation, Insight, Interpretation, Issue
+from ._mode import Mode
+from ._query import QUERY, TABLES
+from ._reading import ReadOptions
+from ._request import Plan, Request, Source
+from ._shapes import Check, File, Job, Material, Outcome, Report, Result, Snapshot, Snapshots
+
+MODES: Mapping[str, Mode] = {mode.name: mode for mode in [QUERY, *DATA_MODES, *CODE_MODES]}
+"""The bundled modes, by name."""
+
+__all__ = [
+    "MODES",
+    "TABLES",
+    "Check",
+    "Citation",
+    "File",
+    "Insight",
+    "Interpretation",
+    "Issue",
+    "Job",
+    "Material",
+    "Mode",
+    "Outcome",
+    "Plan",
+    "ReadOptions",
+    "Report",
+    "Request",
+    "Result",
+    "Snapshot",
+    "Snapshots",
+    "Source",
+]

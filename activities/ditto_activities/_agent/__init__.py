@@ -1,0 +1,3 @@
+"""The tools behind the agent Loop."""
+
+COMPONENTS: list[object] = []

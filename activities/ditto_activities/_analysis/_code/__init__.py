@@ -1,0 +1,3 @@
+"""The tools of the code modes."""
+
+COMPONENTS: list[object] = []

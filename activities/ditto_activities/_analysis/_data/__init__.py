@@ -1,0 +1,3 @@
+"""The tools of the data modes."""
+
+COMPONENTS: list[object] = []

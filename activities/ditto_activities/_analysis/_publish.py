@@ -1,0 +1,76 @@
+"""Checks everything once more, then writes the report and reads it back."""
+
+import json
+
+from ditto_runtime import Artifacts, DittoError, Stored, ToolContext, tool
+from ditto_workflows.analysis import File, Report, Result
+from ditto_workflows.analysis._contracts import PUBLISH, Publication
+from ditto_workflows.analysis._shapes import Delivered
+
+from ._markdown import render_markdown
+from ._stages import problems
+from ._work import HOUR
+
+_SUMMARY_IN_HISTORY = 2000
+
+
+@tool(PUBLISH, effect="read", controller_only=True, fresh=True, timeout=HOUR)
+async def publish(publication: Publication, context: ToolContext) -> Result:
+    of, artifacts = publication.of, context.artifacts
+    outcome = await of.outcome.load(artifacts)
+    hashes = [(source.name, source.sha256) for source in of.material.sources]
+    await _check(artifacts, [*hashes, *((file.file, file.sha256) for file in outcome.files)])
+    interpretation = publication.interpretation and await publication.interpretation.load(artifacts)
+    if interpretation and (found := await problems(interpretation, of, publication.reviews, context)):
+        raise DittoError("INVALID_EVIDENCE", f"The saved explanation no longer passes its checks: {found[0]}")
+    result = publication.earlier
+    if result is None:
+        files = (*outcome.files, await File.put(artifacts, "result.json", _pretty(outcome.result)))
+        report = Report(
+            task_id=context.task_id,
+            mode=publication.mode,
+            instruction=of.request.instruction,
+            sources=of.material.sources,
+            read=of.request.read.model_dump(mode="json", exclude_defaults=True),
+            notes=await of.material.notes.load(artifacts) if of.material.notes else (),
+            plan=await of.plan.load(artifacts),
+            outcome=outcome,
+            interpretation=interpretation,
+            authors=publication.authors,
+            delivery=Delivered(files=files),
+        )
+        result = await _write(report, artifacts)
+    await _check(artifacts, [(file.file, file.sha256) for file in result.files if file not in outcome.files])
+    return result
+
+
+async def _write(report: Report, artifacts: Artifacts) -> Result:
+    as_json = await File.put(artifacts, "report.json", _pretty(report.model_dump(mode="json")))
+    files = (*report.delivery.files, as_json, await File.put(artifacts, "report.md", render_markdown(report)))
+    if len({file.file.casefold() for file in files}) < len(files):
+        raise DittoError("DELIVERY_FAILED", "Two of the files to deliver have the same name.")
+    return Result(
+        task_id=report.task_id,
+        mode=report.mode,
+        summary=report.interpretation and _shortened(report.interpretation.summary),
+        report=Stored[Report](sha256=as_json.sha256, size=as_json.bytes),
+        files=files,
+    )
+
+
+async def _check(artifacts: Artifacts, files: list[tuple[str, str]]) -> None:
+    for name, sha256 in files:
+        try:
+            await artifacts.check(sha256)
+        except DittoError as error:
+            raise DittoError(
+                error.code, f"{name}: {error.message}", retryable=not error.non_retryable
+            ) from None
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SUMMARY_IN_HISTORY else text[:_SUMMARY_IN_HISTORY].rpartition(" ")[0] + " …"
+
+
+def _pretty(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False) + "\n"

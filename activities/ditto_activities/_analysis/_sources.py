@@ -1,0 +1,100 @@
+"""Snapshots of users' files and folders. No later stage reads the originals."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from ditto_runtime import Artifacts, DittoError, ToolContext, tool
+from ditto_workflows.analysis import Request, Snapshot, Snapshots, Source
+from ditto_workflows.analysis._contracts import SOURCES
+
+from ._work import HOUR, fetch
+
+_TAR_MAGIC = slice(257, 263)
+
+
+async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> Source:
+    """Put a file's or a folder's present content in the artifact store, where any worker can read it.
+
+    A folder's path ends in a slash. A SQLite database is copied consistently, with what is in its WAL.
+    """
+    found = Path(os.path.abspath(path))
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            stored = await artifacts.put_file(
+                await asyncio.to_thread(_freeze, found, Path(scratch, "snapshot"))
+            )
+    except OSError as error:
+        raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
+    name = found.name.encode(errors="replace").decode()
+    return Source(path=f"{name}/" if found.is_dir() else name, sha256=stored.sha256)
+
+
+@tool(SOURCES, effect="read", controller_only=True, timeout=HOUR)
+async def sources(request: Request, context: ToolContext) -> Snapshots:
+    return Snapshots(
+        request=request, sources=tuple([await _snapshot(each, context) for each in request.sources])
+    )
+
+
+async def _snapshot(source: Source, context: ToolContext) -> Snapshot:
+    if source.sha256 and await _is_stored(source.sha256, context.artifacts):
+        return Snapshot(name=source.name, kind=await _kind(source.sha256, context), sha256=source.sha256)
+    named = context.cwd / source.path.replace("\0", "")
+    if not named.resolve().is_relative_to(context.cwd):
+        raise DittoError(
+            "SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE."
+        )
+    if not named.exists():
+        raise DittoError(
+            "SOURCE_MISSING", f"{source.path} is not in the worker's workspace, nor in its store."
+        )
+    stored = await store_source(named, context.artifacts)
+    assert stored.sha256 is not None
+    if source.sha256 not in (None, stored.sha256):
+        raise DittoError(
+            "SOURCE_CHANGED",
+            f"{source.path} has changed: its SHA-256 is now {stored.sha256}, not {source.sha256}.",
+        )
+    return Snapshot(name=stored.name, kind="folder" if named.is_dir() else "file", sha256=stored.sha256)
+
+
+async def _is_stored(sha256: str, artifacts: Artifacts) -> bool:
+    try:
+        await artifacts.check(sha256)
+    except DittoError as error:
+        if error.code not in ("ARTIFACT_NOT_FOUND", "ARTIFACT_CORRUPT"):
+            raise
+        return False
+    return True
+
+
+async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
+    """Tell by content, since a path names a folder with or without a final slash."""
+    path = await fetch(context, sha256)
+    with path.open("rb") as file:
+        start = file.read(_TAR_MAGIC.stop)
+    path.unlink()
+    return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
+
+
+def _freeze(path: Path, target: Path) -> Path:
+    """Give a file that holds the source's content."""
+    from .._repository import snapshot_folder
+    from .._tables import is_sqlite, snapshot_sqlite
+    from .._tables._limits import check_size
+
+    if path.is_dir():
+        snapshot_folder(path, target)
+        return target
+    if not path.is_file():
+        raise DittoError(
+            "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
+        )
+    check_size(path.name, path.stat().st_size)
+    if is_sqlite(path):
+        snapshot_sqlite(path.resolve(), target)
+        return target
+    return path

@@ -1,0 +1,116 @@
+"""Reads what a model wrote, and shows it what it may cite."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ditto_runtime import DittoError, Stored, ToolContext, ToolError, tool
+from ditto_runtime._errors import explain_invalid
+from ditto_runtime._values import canonical_json
+from ditto_workflows.analysis import Check, Interpretation, Job, Plan
+from ditto_workflows.analysis._contracts import (
+    EVIDENCE,
+    READ_PLAN,
+    VERIFY,
+    Executed,
+    Explanation,
+    Planned,
+    Proposal,
+)
+
+from .._parts import read_text
+from ._work import HOUR, fetch
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_PLAN_SHOWN = 6000
+
+
+@tool(READ_PLAN, effect="read", controller_only=True, fresh=True)
+async def read_plan(proposal: Proposal, context: ToolContext) -> Planned:
+    plan = proposal.request.plan
+    if proposal.reply is not None:
+        plan = _parse(Plan, await read_text(proposal.reply, context.artifacts), "INVALID_PLAN")
+    if plan is None or plan.tool not in proposal.tools:
+        raise ToolError(f'"tool" must be {" or ".join(proposal.tools)}.', code="INVALID_PLAN")
+    job = Job[Any](request=proposal.request, material=proposal.material, arguments=plan.arguments)
+    return Planned(
+        tool=plan.tool,
+        plan=await Stored[Plan].put(context.artifacts, plan),
+        job=await Stored[object].put(context.artifacts, job),
+    )
+
+
+@tool(EVIDENCE, effect="read", controller_only=True)
+async def evidence(executed: Executed, context: ToolContext) -> str:
+    from .._evidence import catalog, render_catalog
+
+    plan, outcome = (
+        await executed.plan.load(context.artifacts),
+        await executed.outcome.load(context.artifacts),
+    )
+    call = json.dumps(plan.model_dump(), ensure_ascii=False)
+    shown = call if len(call) <= _PLAN_SHOWN else f"{call[:_PLAN_SHOWN]} (cut)"
+    values = render_catalog(catalog(outcome.result))
+    return f"This call was run:\n{shown}\n\nThe values of its result, as pointer = value:\n{values}"
+
+
+@tool(VERIFY, effect="read", controller_only=True, fresh=True, timeout=HOUR)
+async def verify(explanation: Explanation, context: ToolContext) -> Interpretation:
+    interpretation = _parse(
+        Interpretation, await read_text(explanation.reply, context.artifacts), "INVALID_EVIDENCE"
+    )
+    if found := await problems(interpretation, explanation.of, explanation.reviews, context):
+        raise ToolError("\n".join(found), code="INVALID_EVIDENCE")
+    return interpretation
+
+
+async def problems(
+    interpretation: Interpretation, of: Check, reviews: bool, context: ToolContext
+) -> list[str]:
+    """Check citations and numbers against the outcome, and a review's issues against the snapshot."""
+    from .._evidence import check_interpretation
+
+    outcome = await of.outcome.load(context.artifacts)
+    folder = await _project(of, context) if reviews else None
+    return await asyncio.to_thread(
+        check_interpretation,
+        interpretation,
+        outcome.result,
+        instruction=of.request.instruction or "",
+        sources=folder and (lambda path: _source_text(folder, path)),
+        needs_issues=reviews,
+    )
+
+
+async def _project(of: Check, context: ToolContext) -> Path:
+    from .._repository import extract
+
+    folder = context.temp_dir / "project"
+    await asyncio.to_thread(extract, await fetch(context, of.material.stored["project"]), folder)
+    return folder
+
+
+def _source_text(folder: Path, path: str) -> str | None:
+    from .._repository import source_lines
+
+    try:
+        return "\n".join(source_lines(folder, path))
+    except DittoError:
+        return None
+
+
+def _parse(kind: type[ModelT], text: str, code: str) -> ModelT:
+    try:
+        parsed = kind.model_validate_json(text)
+        canonical_json(parsed.model_dump())
+    except ValidationError as error:
+        raise ToolError(
+            f"The reply is not the JSON object asked for: {explain_invalid(error)}", code=code
+        ) from None
+    except ValueError:
+        raise ToolError("JSON has no NaN or infinity.", code=code) from None
+    return parsed

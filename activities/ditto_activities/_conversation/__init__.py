@@ -1,0 +1,3 @@
+"""The tools behind conversations."""
+
+COMPONENTS: list[object] = []

@@ -1,0 +1,3 @@
+"""The tools of job recovery."""
+
+COMPONENTS: list[object] = []

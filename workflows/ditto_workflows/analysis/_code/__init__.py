@@ -1,0 +1,5 @@
+"""The code modes."""
+
+from .._mode import Mode
+
+CODE_MODES: list[Mode] = []

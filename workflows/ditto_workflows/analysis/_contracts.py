@@ -1,0 +1,62 @@
+"""The tools behind the stages that all modes share. No model can call them."""
+
+from ditto_runtime import Artifact, Stored, ToolContract, Value
+
+from ._interpretation import Interpretation
+from ._request import Plan, Request
+from ._shapes import Author, Check, Material, Outcome, Result, Snapshots
+
+
+class Proposal(Value):
+    """A model's reply that should be a plan for one of `tools`. Without a reply, the request's own plan."""
+
+    request: Request
+    material: Material
+    tools: tuple[str, ...]
+    reply: str | Artifact | None = None
+
+
+class Planned(Value):
+    tool: str
+    plan: Stored[Plan]
+    job: Stored[object]
+
+
+class Executed(Value):
+    """A plan and its outcome. `lookups` are what the model read on the way."""
+
+    plan: Stored[Plan]
+    outcome: Stored[Outcome]
+    lookups: tuple[Artifact, ...] = ()
+    author: Author | None = None
+
+
+class Explanation(Value):
+    """A model's reply that should be an interpretation of the outcome."""
+
+    of: Check
+    reply: str | Artifact
+    reviews: bool
+
+
+class Explained(Value):
+    interpretation: Stored[Interpretation]
+    author: Author
+
+
+class Publication(Value):
+    """`earlier` is what an earlier run published. It is checked again, and never written again."""
+
+    mode: str
+    reviews: bool
+    of: Check
+    interpretation: Stored[Interpretation] | None
+    authors: tuple[Author, ...]
+    earlier: Result | None = None
+
+
+SOURCES = ToolContract("analysis_sources", Request, Snapshots)
+READ_PLAN = ToolContract("analysis_plan", Proposal, Planned)
+EVIDENCE = ToolContract("analysis_evidence", Executed, str)
+VERIFY = ToolContract("analysis_verify", Explanation, Interpretation)
+PUBLISH = ToolContract("analysis_publish", Publication, Result)

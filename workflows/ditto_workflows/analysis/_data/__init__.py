@@ -1,0 +1,5 @@
+"""The data modes."""
+
+from .._mode import Mode
+
+DATA_MODES: list[Mode] = []

@@ -1,0 +1,242 @@
+"""The Loop of every mode: Restore, Material, Context, Plan, Execute, Explain and Deliver."""
+
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue
+
+from ditto_runtime import (
+    Artifact,
+    ContextRef,
+    DittoError,
+    Graph,
+    Loop,
+    Message,
+    Sample,
+    Task,
+    ToolContract,
+    Value,
+)
+
+from . import _graphs as graphs
+from . import _prompts as prompts
+from ._contracts import Executed, Explained, Explanation, Planned, Proposal, Publication
+from ._interpretation import Interpretation
+from ._request import Plan, Request
+from ._shapes import Author, Check, Material, Result
+
+if TYPE_CHECKING:
+    from ._mode import Mode
+
+CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
+_CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "INVALID_EVIDENCE", "TOOL_FAILED")
+_INTERPRETATION_SCHEMA = Interpretation.model_json_schema()
+
+
+class Analysis:
+    """One run of one task. A stage that an earlier run saved is not done again, but delivery checks it again."""
+
+    def __init__(self, mode: "Mode", task: Task[Request]) -> None:
+        self.mode, self.task_id = mode, task.id
+        self.request = mode.prepare(task.input)
+        self.loop = Loop(task, checkpoints=CHECKPOINTS)
+
+    async def run(self) -> Result:
+        loop, request = self.loop, self.request
+        saved = await self._restore()
+
+        if "material" in saved:
+            material = Material.model_validate(saved["material"])
+        else:
+            gathering = graphs.Gathering(
+                request=request, tool=_name(self.mode.material), key=self._key("material")
+            )
+            material = await loop.run(graphs.material, gathering, key="material")
+        loop.checkpoint("material")
+
+        if "outcome" in saved:
+            executed = Executed.model_validate(saved["outcome"])
+        else:
+            executed = await self._plan_and_execute(material)
+            await self._save("outcome", executed)
+        loop.checkpoint("plan")
+        loop.checkpoint("outcome")
+
+        check = Check(request=request, material=material, plan=executed.plan, outcome=executed.outcome)
+        explained = None
+        if "interpretation" in saved:
+            explained = Explained.model_validate(saved["interpretation"])
+        elif request.explain:
+            explained = await self._explain(check, executed)
+            await self._save("interpretation", explained)
+        loop.checkpoint("interpretation")
+
+        publication = Publication(
+            mode=self.mode.name,
+            reviews=self.mode.reviews,
+            of=check,
+            interpretation=explained.interpretation if explained else None,
+            authors=tuple(
+                dict.fromkeys(filter(None, [executed.author, explained.author if explained else None]))
+            ),
+            earlier=Result.model_validate(saved["report"]) if "report" in saved else None,
+        )
+        delivering = graphs.Delivering(publication=publication, key=self._key("report"))
+        result, receipt = await loop.run(graphs.deliver, delivering, key="deliver")
+        if receipt.status != "accepted":
+            raise DittoError(
+                "DELIVERY_FAILED",
+                f"The report is saved, but its delivery is {receipt.status}: {receipt.error}",
+            )
+        return result
+
+    async def _restore(self) -> dict[str, JsonValue]:
+        stages = {self._key(stage): stage for stage in ("material", "outcome", "interpretation", "report")}
+        saved = await self.loop.run(graphs.restore, tuple(stages), key="restore")
+        return {stages[key]: content for key, content in saved.items()}
+
+    async def _plan_and_execute(self, material: Material) -> Executed:
+        mode, request = self.mode, self.request
+        lookups = {tool.name: tool for tool in mode.lookups} if material.partial else {}
+        if request.plan is not None or not (mode._takes_arguments or (lookups and request.explain)):
+            given = request.model_copy(update={"plan": request.plan or Plan(tool=mode.tool.name)})
+            proposal = Proposal(request=given, material=material, tools=(mode.tool.name,))
+            planned = await self.loop.run(graphs.read_plan, proposal, key="read-plan")
+            self.loop.checkpoint("plan")
+            return await self._execute(planned, material, "given")
+
+        system = Message(role="system", content=f"{mode.prompt}\n\n{prompts.PLAN}")
+        asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
+        exchange = await _Exchange.open(self, "plan", graphs.plan, [system, asking])
+        found: list[Artifact] = []
+        steps_left = mode.max_lookups
+        for turn in count():
+            offered = lookups if steps_left > 0 else {}
+            reply = await exchange.ask(mode._schemas[bool(offered)])
+            planned_lookup = False
+            try:
+                tools = (mode.tool.name, *offered)
+                proposal = Proposal(
+                    request=request, material=material, tools=tools, reply=reply.message.parts[0]
+                )
+                planned = await self.loop.run(graphs.read_plan, proposal, key=f"read-plan-{turn}")
+                if planned_lookup := planned.tool in offered:
+                    steps_left -= 1
+                    execution = graphs.Execution(tool=_name(offered[planned.tool]), job=planned.job)
+                    found.append(await self.loop.run(graphs.look, execution, key=f"lookup-{turn}"))
+                    await exchange.answer(found[-1], *[prompts.NO_MORE_LOOKUPS] * (steps_left == 0))
+                    continue
+                self.loop.checkpoint("plan")
+                executed = await self._execute(planned, material, str(turn))
+                return executed.model_copy(update={"lookups": tuple(found), "author": _author(reply)})
+            except DittoError as error:
+                await exchange.refuse(error, counts=not planned_lookup)
+        raise AssertionError("unreachable")
+
+    async def _execute(self, planned: Planned, material: Material, turn: str) -> Executed:
+        execution = graphs.Execution(tool=_name(self.mode.tool), job=planned.job)
+        outcome = await self.loop.run(graphs.execute, execution, key=f"execute-{turn}")
+        check = Check(request=self.request, material=material, plan=planned.plan, outcome=outcome)
+        tools = [*map(_name, self.mode.checks), *(graphs.ToolName(name=name) for name in self.request.checks)]
+        for index, tool in enumerate(tools):
+            await self.loop.run(
+                graphs.check, graphs.Checking(tool=tool, check=check), key=f"check-{turn}-{index}"
+            )
+        return Executed(plan=planned.plan, outcome=outcome)
+
+    async def _explain(self, check: Check, executed: Executed) -> Explained:
+        mode = self.mode
+        evidence = await self.loop.run(graphs.evidence, executed, key="evidence")
+        rules = [prompts.EXPLAIN, prompts.ISSUES if mode.reviews else prompts.NO_ISSUES, mode.guidance]
+        sources = (check.material.brief, *executed.lookups) if mode.reviews else ()
+        messages = [
+            Message(role="system", content="\n".join(filter(None, rules))),
+            Message(
+                role="user", content=(*sources, *evidence.parts, prompts.request(self.request.instruction))
+            ),
+        ]
+        exchange = await _Exchange.open(self, "explain", graphs.explain, messages)
+        for turn in count():
+            reply = await exchange.ask(_INTERPRETATION_SCHEMA)
+            explanation = Explanation(of=check, reply=reply.message.parts[0], reviews=mode.reviews)
+            try:
+                verified = await self.loop.run(graphs.verify, explanation, key=f"verify-{turn}")
+                return Explained(interpretation=verified, author=_author(reply))
+            except DittoError as error:
+                await exchange.refuse(error)
+        raise AssertionError("unreachable")
+
+    async def _save(self, stage: str, value: Value) -> None:
+        await self.loop.run(graphs.save, graphs.draft(self._key(stage), value), key=f"save-{stage}")
+
+    def _key(self, stage: str) -> str:
+        return f"ditto/{self.task_id}/analysis/{stage}"
+
+
+class _Exchange:
+    """One stage's talk with the model, with its budget of repairs."""
+
+    def __init__(
+        self, analysis: Analysis, stage: str, graph: Graph[graphs.Question, Sample], context: ContextRef
+    ) -> None:
+        self._loop, self._mode = analysis.loop, analysis.mode
+        self._stage, self._graph, self._context = stage, graph, context
+        self._repairs_left = analysis.request.max_repairs
+        self._replies: list[Sample] = []
+
+    @classmethod
+    async def open(
+        cls, analysis: Analysis, stage: str, graph: Graph[graphs.Question, Sample], messages: list[Message]
+    ) -> "_Exchange":
+        briefing = graphs.Briefing(scope=stage, messages=tuple(messages))
+        return cls(
+            analysis, stage, graph, await analysis.loop.run(graphs.context, briefing, key=f"context-{stage}")
+        )
+
+    async def ask(self, schema: dict[str, Any]) -> Sample:
+        question = graphs.Question(context=self._context, reply_schema=schema)
+        reply = await self._loop.run(self._graph, question, key=f"{self._stage}-{len(self._replies)}")
+        self._replies.append(reply)
+        if reply.finish_reason == "length":
+            await self._forget()
+            raise DittoError(
+                "INCOMPLETE_MODEL_OUTPUT",
+                f"The model's reply was cut off by its length limit at the {self._stage} stage. "
+                "Ask for less, or use a model with a larger limit.",
+            )
+        return reply
+
+    async def answer(self, *parts: str | Artifact) -> None:
+        """Add the model's last reply to the Context, and what came of it."""
+        messages = (self._replies[-1].message, Message(role="user", content=parts))
+        amendment = graphs.Amendment(context=self._context, messages=messages)
+        self._context = await self._loop.run(
+            graphs.amend, amendment, key=f"amend-{self._stage}-{len(self._replies)}"
+        )
+
+    async def refuse(self, error: DittoError, *, counts: bool = True) -> None:
+        """Send a correctable error back to the model, or else raise it."""
+        correctable = error.code in _CORRECTABLE or error.code in self._mode.correctable
+        if correctable and (self._repairs_left or not counts):
+            self._repairs_left -= counts
+            return await self.answer(prompts.repair(error.message))
+        if correctable or error.code in self._mode.violations:
+            await self._forget()
+        if correctable:
+            tries = f"{len(self._replies)} {'reply' if len(self._replies) == 1 else 'replies'}"
+            raise DittoError(
+                error.code, f"The model failed at the {self._stage} stage after {tries}. {error.message}"
+            )
+        raise error
+
+    async def _forget(self) -> None:
+        """See to it that a re-run asks again, where it would otherwise fail the same way for ever."""
+        await self._loop.run(graphs.forget, tuple(self._replies), key=f"forget-{self._stage}")
+
+
+def _name(tool: ToolContract[Any, Any]) -> graphs.ToolName:
+    return graphs.ToolName(name=tool.name, sandboxed=tool.sandboxed)
+
+
+def _author(reply: Sample) -> Author:
+    return Author(model=reply.model, scripted=reply.scripted)

@@ -1,0 +1,62 @@
+"""What a user asks of a data or code workflow."""
+
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from ditto_runtime import Value
+
+from ._reading import ReadOptions
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+Text = Annotated[str, Field(max_length=20_000), AfterValidator(_not_blank)]
+
+
+class Source(Value):
+    """A file or folder. Its bytes come from the artifact store if they are there, else from the worker's workspace.
+
+    Without `sha256`, the task takes whatever the path holds when it starts.
+    """
+
+    path: Annotated[str, Field(min_length=1, max_length=4096)]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.path).name or self.path
+
+
+class Plan(Value):
+    """The one tool call that a task makes."""
+
+    tool: str
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Request(Value):
+    """The input of every mode."""
+
+    sources: Annotated[tuple[Source, ...], Field(min_length=1, max_length=500)]
+    instruction: Text | None = None
+    plan: Plan | None = None
+    """A plan to run in place of the model's. It passes the same checks, and is never repaired."""
+    explain: bool = True
+    max_repairs: Annotated[int, Field(ge=0, le=20)] = 2
+    """How often a correctable plan, and then a correctable explanation, goes back to the model."""
+    checks: tuple[str, ...] = ()
+    """Tools of the worker that take a `Check`, and raise `ToolError` to reject the outcome."""
+    read: ReadOptions = ReadOptions()
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """What only some modes read, such as `test_command`."""
+
+    def identity(self) -> dict[str, Any]:
+        """Give what makes two requests the same: not the patience, nor where equal files were found."""
+        fields = self.model_dump(mode="json", exclude={"sources", "max_repairs"}, exclude_defaults=True)
+        return fields | {"sources": [[s.name, s.sha256] if s.sha256 else s.path for s in self.sources]}
