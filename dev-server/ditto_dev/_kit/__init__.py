@@ -1,0 +1,1 @@
+"""The test kit: real workers to kill, and the checks that are built on them."""
