@@ -1,3 +1,7 @@
 """The tools behind conversations."""
 
-COMPONENTS: list[object] = []
+from ditto_workflows.release import _application
+
+from . import _release
+
+COMPONENTS: list[object] = [_application, _release]

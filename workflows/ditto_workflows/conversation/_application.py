@@ -1,0 +1,87 @@
+"""An application: the little that sets one kind of conversation apart from the others."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from ditto_runtime import Graph, Loop, Task, define_loop, digest
+
+from . import _graphs
+from ._loop import Dialogue
+from ._shapes import Blocked, Case, Choice, Done, Setup, State, Wording, in_language
+from ._understanding import OTHER_INTENTS, Form
+
+NeedsT = TypeVar("NeedsT", bound=BaseModel)
+SetupT = TypeVar("SetupT", bound=Setup)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Application(Generic[NeedsT, SetupT]):
+    """Give it to a worker, with its Graphs and tools, and it is the workflow `ditto.chat.<name>`.
+
+    Its functions are workflow code: deterministic, and without I/O.
+    """
+
+    name: str
+    purpose: Wording
+    """One sentence on what it does, for the model and for a user whose intent is unclear."""
+    needs: type[NeedsT]
+    """What it must know. A field without a default is asked for, and its description goes to the model."""
+    work: (
+        Graph[Case[NeedsT, SetupT], Done] | Callable[[Loop, Case[NeedsT, SetupT]], Awaitable[Done | Blocked]]
+    )
+    """Runs once for each revision that is complete and passes the rules."""
+    setup: type[SetupT] = Setup  # type: ignore[assignment]
+    rules: Sequence[Callable[[Case[NeedsT, SetupT]], Blocked | None]] = ()
+    """Applied in order. The first that objects blocks the revision."""
+    choices: Callable[[Case[NeedsT, SetupT]], Sequence[Choice] | None] | None = None
+    """What the user must choose from before the work, or None if there is nothing to choose."""
+    prepare: Callable[[Loop, SetupT], Awaitable[SetupT]] | None = None
+    """Completes the setup, once, when a conversation is opened."""
+    intent: str = "request"
+    """What the analysis calls a request for the work."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.name):
+            raise ValueError(f"Application {self.name!r}: a name is lower-case letters, digits and underscores.")
+        if self.intent in OTHER_INTENTS:
+            raise ValueError(f"Application {self.name}: every conversation has the intent {self.intent!r}.")
+
+    @property
+    def run(self) -> Any:
+        """The workflow's run method. It takes a `Task` of the setup."""
+        return self._workflow.run
+
+    def components(self) -> list[object]:
+        return [self._workflow, _graphs, *([self.work] if isinstance(self.work, Graph) else [])]
+
+    def _pin(self, setup: Setup) -> str:
+        return digest([self.name, setup.identity()])[:16]
+
+    @cached_property
+    def _form(self) -> Form:
+        return Form(self.needs, in_language(self.purpose, "en"), self.intent)
+
+    @cached_property
+    def _case(self) -> Any:
+        generic: Any = Case
+        return generic[self.needs, self.setup]
+
+    @cached_property
+    def _task(self) -> Any:
+        generic: Any = Task
+        return generic[self.setup]
+
+    @cached_property
+    def _workflow(self) -> Any:
+        _ = self._form, self._case  # A faulty model fails now, not in the first conversation.
+
+        async def plan(task: Task[Any]) -> State:
+            return await Dialogue(self, task).run()
+
+        plan.__annotations__["task"] = self._task
+        return define_loop(f"ditto.chat.{self.name}", plan)

@@ -1,0 +1,166 @@
+"""Drives one conversation from outside the workflow."""
+
+import uuid
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+from temporalio.client import (
+    WithStartWorkflowOperation,
+    WorkflowQueryFailedError,
+    WorkflowQueryRejectedError,
+    WorkflowUpdateFailedError,
+)
+from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
+from temporalio.service import RPCError, RPCStatusCode
+
+from ditto_runtime import Ditto, DittoError, digest
+
+from ._application import Application
+from ._desk import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, conflict
+from ._protocol import Cancel, Choose, Command, Resume, Send
+from ._shapes import Setup, State, is_id
+
+CommandT = TypeVar("CommandT", bound=Command)
+
+_WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
+_ATTEMPTS = 3
+
+
+class Conversation:
+    """A conversation by its ID. The first call opens it, and any call restores it if it has closed.
+
+    A refusal raises `DittoError` and changes nothing. So does a fault that leaves an accepted turn unfinished, but
+    that turn is kept: `resume`, or sending the same message again, finishes it.
+    """
+
+    def __init__(
+        self,
+        ditto: Ditto,
+        application: Application[Any, Any],
+        id: str,
+        setup: Setup | None = None,
+        *,
+        model: str | None = None,
+        layout: Literal["staged", "inline"] = "staged",
+        user_context: Mapping[str, str] | None = None,
+    ) -> None:
+        if not is_id(id):
+            raise DittoError("INVALID_INPUT", "A conversation's ID is 1 to 64 letters, digits, - or _.")
+        self.id = id
+        self._ditto, self._application, self._handle = ditto, application, ditto.task(id)
+        options = {"model": model, "layout": layout, "user_context": user_context or {}}
+        try:
+            self._task = application._task(id=id, tenant=ditto.tenant, input=setup or {}, **options)
+        except ValidationError as error:
+            raise DittoError.of(error) from None
+
+    async def send(
+        self,
+        text: str,
+        *,
+        message_id: str | None = None,
+        revision: int | None = None,
+        token: str | None = None,
+        wait: bool = True,
+    ) -> State:
+        """Send a message, and wait until its revision is finished or a newer one has begun.
+
+        Without `revision`, it answers whatever the conversation shows now. The same `message_id` and text again
+        is a no-op.
+        """
+        message_id = uuid.uuid4().hex if message_id is None else message_id
+        send = self._command(Send, message_id=message_id, text=text)
+        send = self._command(Send, **dict(send) | await self._answering(revision, token))
+        # Temporal answers a reused update ID with its first answer, so other content must have another ID.
+        return await self._turn(MESSAGE, send, f"{message_id}-{digest(send.model_dump())[:16]}", wait)
+
+    async def choose(
+        self, choice: str, *, revision: int | None = None, token: str | None = None, wait: bool = True
+    ) -> State:
+        """Take one of the view's choices, by its ID. This needs no model call."""
+        choose = self._command(Choose, choice=choice, **await self._answering(revision, token))
+        return await self._turn(CHOOSE, choose, None, wait)
+
+    async def cancel(self) -> State:
+        """End the current revision as `cancelled`, unless its work has begun. The conversation goes on."""
+        return await self._turn(CANCEL, self._command(Cancel), None, True)
+
+    async def resume(self) -> State:
+        """Finish whatever is left of the current revision."""
+        return _finished(await self._update(RESUME, self._command(Resume, wait=True)))
+
+    async def state(self) -> State:
+        """Say where the conversation stands, without waiting for its work. A fault is in `error`."""
+        try:
+            state: State = await self._handle.workflow.query(
+                STATE, result_type=State, reject_condition=QueryRejectCondition.NOT_COMPLETED_CLEANLY
+            )
+            if state.status != "opening" or state.error:
+                return state
+        except (WorkflowQueryFailedError, WorkflowQueryRejectedError, RPCError):
+            pass  # Opening it either mends the cause or names it.
+        return await self._update(RESUME, self._command(Resume))
+
+    def _command(self, kind: type[CommandT], **fields: Any) -> CommandT:
+        try:
+            return kind(**{"wait": False, "pin": self._application._pin(self._task.input)} | fields)
+        except ValidationError as error:
+            raise DittoError.of(error) from None
+
+    async def _answering(self, revision: int | None, token: str | None) -> dict[str, Any]:
+        if revision is not None:
+            return {"revision": revision, "token": token}
+        state = await self.state()
+        if state.status == "opening":
+            state = await self.resume()
+        return {"revision": state.revision, "token": state.view.token if state.view and token is None else token}
+
+    async def _turn(self, name: str, command: Command, update_id: str | None, wait: bool) -> State:
+        # Acceptance and the wait are two updates, so that a repeated message also retries an unfinished turn.
+        state = await self._update(name, command, update_id)
+        if not wait:
+            return state
+        return _finished(await self._update(RESUME, self._command(Resume, revision=state.revision, wait=True)))
+
+    async def _update(self, name: str, command: Command, update_id: str | None = None) -> State:
+        ditto, update_id = self._ditto, update_id or uuid.uuid4().hex
+        for attempt in range(1, _ATTEMPTS + 1):
+            start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
+                self._application.run,
+                self._task,
+                id=self._handle.workflow.id,
+                task_queue=ditto.task_queue,
+                task_timeout=_WORKFLOW_TASK_TIMEOUT,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
+            try:
+                state: State = await ditto.client.execute_update_with_start_workflow(
+                    name, command, id=update_id, start_workflow_operation=start, result_type=State
+                )
+                return state
+            except WorkflowUpdateFailedError as error:
+                raise await self._explained(DittoError.of(error), start) from None
+            except RPCError as error:
+                # A run that closes as the update arrives has not seen it, and the next attempt starts another.
+                closing = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.ABORTED)
+                if not closing or attempt == _ATTEMPTS:
+                    raise DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}") from error
+        raise AssertionError("unreachable")
+
+    async def _explained(self, error: DittoError, start: WithStartWorkflowOperation[Any, Any]) -> DittoError:
+        """Give the workflow's own failure, where Temporal only says that it ended before it answered."""
+        if error.code == "AcceptedUpdateCompletedWorkflow":
+            try:
+                await (await start.workflow_handle()).result()
+            except Exception as ended:
+                error = DittoError.of(ended)
+        is_other_workflow = "expected but not found" in error.message
+        return conflict(self.id) if is_other_workflow or error.code == "TASK_CONFLICT" else error
+
+
+def _finished(state: State) -> State:
+    if state.error is not None:
+        raise DittoError(state.error.code, state.error.message)
+    return state

@@ -1,0 +1,264 @@
+"""The Loop of every conversation: Restore, then for each revision Journal, Analyze, Work, Deliver and Archive."""
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from pydantic import JsonValue
+from temporalio import exceptions, workflow
+
+from ditto_runtime import Artifact, ContextRef, Delivery, DittoError, Loop, MemoryDraft, Task
+
+from . import _graphs as graphs
+from . import _protocol as protocol
+from ._desk import Carried, Desk
+from ._judging import Judge, failure
+from ._protocol import Record, Send, Verdict
+from ._shapes import Setup, State, is_id
+from ._understanding import heard
+from ._wording import say
+
+if TYPE_CHECKING:
+    from ._application import Application
+
+_GRAPHS_PER_TURN = 1024
+_OUTAGES = ("STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE", "MEMORY_BACKEND_ERROR", "WRONG_STORE")
+"""Faults that leave a revision to be tried again. Any other fault of the model or the work ends it as `failed`."""
+
+
+class Handover(Carried):
+    """What one run leaves to the next."""
+
+    setup: dict[str, JsonValue] | None = None
+    lookups: int = 0
+
+
+class Dialogue:
+    """One run of one conversation. The record says what is left to do, so any run can finish any revision."""
+
+    def __init__(self, application: "Application[Any, Any]", task: Task[Setup]) -> None:
+        if not is_id(task.id):
+            raise DittoError("INVALID_INPUT", "A conversation's ID has at most 64 characters.")
+        self.application, self.task = application, task
+        self.loop = Loop(task, max_graphs=_GRAPHS_PER_TURN * task.input.max_turns, checkpoints=())
+        handover = Handover.model_validate(self.loop.state or {})
+        self.setup, self.lookups = handover.setup, handover.lookups
+        self.desk = Desk(task.id, application._pin(task.input), task.input.max_turns, handover)
+        self.journaled = 0
+
+    @property
+    def record(self) -> Record:
+        return self.desk.record
+
+    async def run(self) -> State:
+        desk = self.desk
+        desk.admit()
+        while True:
+            if desk.error is None:
+                try:
+                    await self._step()
+                except DittoError as error:
+                    await self._pause(error)
+            if desk.error is None and self._has_work():
+                if self.record.finished and self.loop.should_continue_as_new:
+                    await self._renew()
+                continue
+            if desk.spoiled or self.loop.should_continue_as_new:
+                await self._renew()
+            try:
+                await workflow.wait_condition(self._is_needed, timeout=self.task.input.idle_seconds)
+            except TimeoutError:
+                # A conversation with something unfinished never closes. It tries again instead.
+                desk.error = None
+                await workflow.wait_condition(lambda: self._has_work() or workflow.all_handlers_finished())
+                if not self._has_work():
+                    return desk.state()
+
+    def _has_work(self) -> bool:
+        return not self.desk.restored or bool(self.desk.inbox) or not self.record.finished
+
+    def _is_needed(self) -> bool:
+        desk = self.desk
+        renewable = workflow.all_handlers_finished() and (desk.spoiled or self.loop.should_continue_as_new)
+        return renewable or (desk.error is None and self._has_work())
+
+    async def _pause(self, error: DittoError) -> None:
+        """Leave the revision as it is, and wait in a new run, where the keys of its stages are free again."""
+        desk = self.desk
+        if self.record.stage == "analyzing":
+            desk.record = self.record.but(stage="received")
+        desk.holding = True  # Admitting a command would clear the error before its waiters have seen it.
+        desk.fail(error)
+        while not workflow.all_handlers_finished():
+            await workflow.wait_condition(lambda: workflow.all_handlers_finished() or desk.error is None)
+            desk.fail(error)
+        if not desk.restored and not desk.inbox:
+            raise error
+        await self._renew()
+
+    async def _renew(self) -> None:
+        """Continue as new, unless an update that has arrived meanwhile is waiting for work."""
+        desk = self.desk
+        await workflow.wait_condition(
+            lambda: workflow.all_handlers_finished() or (desk.error is None and self._has_work())
+        )
+        if workflow.all_handlers_finished():
+            # Nothing new can arrive between here and the end of the run, which is in the same workflow task.
+            handover = Handover(**dict(desk.carried()), setup=self.setup, lookups=self.lookups)
+            await self.loop.continue_as_new(handover.model_dump(mode="json", exclude_defaults=True))
+
+    async def _step(self) -> None:
+        desk = self.desk
+        if not desk.restored:
+            await self._restore()
+        await self._admit()
+        if self.record.finished:
+            return
+        await self._journal()
+        if self.record.stage == "received" and self.journaled == self.record.revision:
+            await self._analyze()
+        if self.record.stage in ("received", "analyzing") or self.journaled < self.record.revision:
+            return
+        desk.holding = True
+        if self.record.stage == "ready":
+            await self._work()
+        await self._deliver()
+        await self._archive()
+        desk.holding = False
+
+    async def _restore(self) -> None:
+        id, application = self.task.id, self.application
+        saved = await self.loop.run(graphs.restore, id, key="restore")
+        opening = saved.opening
+        if opening is None:
+            setup = self.task.input
+            if application.prepare is not None:
+                setup = await application.prepare(self.loop.scoped("prepare"), setup)
+            given = self.task.input.model_dump(mode="json", exclude_defaults=True)
+            opening = {"application": application.name, "input": given, "setup": setup.model_dump(mode="json")}
+            await self._save("opening", opening)
+        assert isinstance(opening["setup"], dict)
+        self.setup = opening["setup"]
+        self.desk.record, self.desk.restored = protocol.restore(saved.archives, saved.received), True
+
+    async def _admit(self) -> None:
+        """Empty the inbox, asking Memory about each message ID that is older than the window, or new."""
+        desk = self.desk
+        desk.admit()
+        while desk.inbox:
+            envelope = desk.inbox[0]
+            assert isinstance(envelope.command, Send)
+            key = graphs.memory_key(self.task.id, f"message/{envelope.command.message_id}")
+            self.lookups += 1
+            envelope.journaled = await self.loop.run(graphs.look_up, key, key=f"look-up-{self.lookups}")
+            envelope.looked_up = True
+            desk.admit()
+
+    async def _journal(self) -> None:
+        """Put accepted turns in Memory first of all, so that they outlast even a terminated workflow."""
+        record = self.record
+        turns = [turn for turn in record.unarchived if turn.role == "user" and turn.revision > self.journaled]
+        if turns:
+            drafts = tuple(draft for turn in turns for draft in graphs.journal(self.task.id, turn))
+            await self.loop.run(graphs.save, drafts, key=f"r{record.revision}/journal")
+        self.journaled = record.revision
+
+    async def _analyze(self) -> None:
+        record = self.desk.record = self.record.but(stage="analyzing")
+        loop, form = self.loop.scoped(f"r{record.revision}"), self.application._form
+
+        def is_current() -> bool:
+            return (self.record.revision, self.record.stage) == (record.revision, "analyzing")
+
+        context = await self._context(record, "context")
+        if not is_current():
+            return
+        question = graphs.Question(
+            context=context, system=form.prompt, reminder=form.reminder(record), reply_schema=form.schema
+        )
+        calls, verdict, scripted = 0, None, False
+        try:
+            reply = await loop.run(graphs.analyze, question, key="analyze")
+            calls, scripted = 1, reply.scripted
+            if reply.finish_reason == "length":
+                raise DittoError("INCOMPLETE_MODEL_OUTPUT", "The model's reply was cut off.")
+            intent, known, unread = form.check(reply.text, record)
+            for name in unread:
+                words = graphs.Words(reader=form.readers[name], heard=heard(name, known[name], record))
+                reading = await loop.run(graphs.read, words, key=f"read-{name}")
+                known[name] = known[name].model_copy(update=dict(reading))
+        except DittoError as error:
+            if error.code in _OUTAGES:
+                raise
+            text = say("not_understood", record.language, error.message[:1000])
+            verdict = Verdict(stage="failed", reason="MODEL_INVALID_OR_FAILED", text=text)
+        await self._admit()  # A correction that is waiting for its check outdates this analysis too.
+        self.desk.record = self.record.but(
+            model_calls=self.record.model_calls + calls, scripted=self.record.scripted or scripted
+        )
+        if not is_current():
+            return
+        if verdict is not None:
+            self._decide(verdict, analysed=False)
+            return
+        self.desk.record = self.record.but(intent=intent, known=known, stage="ready")
+        if verdict := self._judge().triage():
+            self._decide(verdict)
+
+    async def _work(self) -> None:
+        judge = self._judge()
+        try:
+            verdict = await judge.work(self.loop.scoped(f"r{self.record.revision}"))
+        except Exception as error:
+            if exceptions.is_cancelled_exception(error):
+                raise asyncio.CancelledError from None
+            if (fault := DittoError.of(error)).code in _OUTAGES:
+                raise fault from None
+            verdict = failure(error, self.record.language)
+        self._decide(verdict)
+
+    async def _deliver(self) -> None:
+        view, files = self.record.view, self.record.files
+        assert view is not None
+        if view.delivered:
+            return
+        delivery = Delivery(
+            delivery_id=f"{view.session_id}-r{view.revision}",
+            message=view.model_dump(mode="json", exclude={"delivered"}),
+            artifacts={each.file: Artifact(sha256=each.sha256, size=each.bytes) for each in files},
+        )
+        receipt = await self.loop.run(graphs.deliver, delivery, key=f"r{view.revision}/deliver")
+        if receipt.status != "accepted":
+            raise DittoError(
+                "DELIVERY_FAILED", f"The view is ready, but its delivery is {receipt.status}: {receipt.error}"
+            )
+        self.desk.record = protocol.deliver(self.record, view.revision)
+
+    async def _archive(self) -> None:
+        await self._context(self.record, "transcript")
+        content = protocol.archive(self.record).model_dump(mode="json", exclude_defaults=True)
+        await self._save(f"archive/{self.record.revision:06}", content)
+        self.desk.record = protocol.acknowledge(self.record)
+
+    async def _context(self, record: Record, key: str) -> ContextRef:
+        """Bring the Context up to the turns of `record`."""
+        context, key = record.context, f"r{record.revision}/{key}"
+        messages = tuple(map(graphs.as_message, record.turns[record.in_context :]))
+        if context is None:
+            context = await self.loop.run(graphs.start_context, messages, key=key)
+        elif messages:
+            extension = graphs.Extension(context=context, messages=messages)
+            context = await self.loop.run(graphs.extend_context, extension, key=key)
+        self.desk.record = self.record.but(context=context, in_context=len(record.turns))
+        return context
+
+    async def _save(self, name: str, content: JsonValue) -> None:
+        draft = MemoryDraft(key=graphs.memory_key(self.task.id, name), content=content)
+        await self.loop.run(graphs.save, (draft,), key=name)
+
+    def _judge(self) -> Judge:
+        return Judge(self.application, self.task, self.setup, self.record)
+
+    def _decide(self, verdict: Verdict, *, analysed: bool = True) -> None:
+        record = self.record
+        analysis = self.application._form.analysis(record) if analysed else None
+        self.desk.record = protocol.decide(record, self.task.id, record.revision, verdict, analysis)

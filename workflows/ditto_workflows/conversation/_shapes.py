@@ -1,0 +1,188 @@
+"""What an application is given and gives back, and what a client sees. Histories and Memory store these."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import Field, JsonValue
+from temporalio import workflow
+
+from ditto_runtime import Artifact, Task, Value
+
+NeedsT = TypeVar("NeedsT")
+SetupT = TypeVar("SetupT")
+SaidT = TypeVar("SaidT")
+
+ID = r"[A-Za-z0-9_-]{1,64}"
+Id = Annotated[str, Field(pattern=f"^{ID}$")]
+Language = Literal["en", "zh"]
+Wording = str | Mapping[str, str]
+"""One text for everyone, or a text by language, such as `{"en": ..., "zh": ...}`."""
+
+Stage = Literal[
+    "opening",
+    "new",
+    "received",
+    "analyzing",
+    "ready",
+    "needs_clarification",
+    "awaiting_choice",
+    "completed",
+    "answered",
+    "blocked",
+    "cancelled",
+    "failed",
+]
+
+
+def in_language(wording: Wording, language: Language) -> str:
+    if isinstance(wording, str):
+        return wording
+    return wording.get(language) or wording.get("en") or next(iter(wording.values()))
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch(ID, text) is not None
+
+
+class Setup(Value):
+    """What a conversation is opened with. An application's subclass adds the fields that its ID then pins."""
+
+    max_turns: Annotated[int, Field(ge=1, le=100_000)] = 40
+    """Turns of both roles."""
+    idle_seconds: Annotated[float, Field(gt=0, le=365 * 86_400)] = 3600
+    """After this long the workflow closes. The next message restores it from Memory."""
+
+    def identity(self) -> dict[str, Any]:
+        """Give what makes two conversations the same, which the limits do not."""
+        return self.model_dump(mode="json", exclude={"max_turns", "idle_seconds"}, exclude_defaults=True)
+
+
+class Choice(Value):
+    id: Id
+    label: str
+
+
+class Blocked(Value):
+    """Ends a revision without its work. `reason` is a stable code, and `text` is for the user."""
+
+    reason: str
+    text: str
+
+
+class Done(Value):
+    """The result of an application's work. `files` are named by their paths in an output folder."""
+
+    text: str
+    files: dict[str, Artifact] = Field(default_factory=dict)
+
+
+class Case(Value, Generic[NeedsT, SetupT]):
+    """A complete request, as rules, choices and work receive it."""
+
+    id: str
+    revision: int
+    needs: NeedsT
+    setup: SetupT
+    choice: str | None = None
+    language: Language = "en"
+    now: datetime
+    task: Task[None]
+    """The conversation's own task, for its tenant, model and layout."""
+
+    def say(self, wording: Wording) -> str:
+        """Pick the text in the user's language."""
+        return in_language(wording, self.language)
+
+    async def run(self, loop: Any, input: Any) -> Any:
+        """Run another Loop, given its run method, as the child task `<id>-r<revision>`, and return its result."""
+        kind: Any = Task
+        id = f"{self.id}-r{self.revision}"
+        return await workflow.execute_child_workflow(
+            loop,
+            kind[type(input)](**dict(self.task) | {"id": id, "input": input}),
+            id=workflow.info().workflow_id.removesuffix(self.id) + id,
+            task_timeout=workflow.info().task_timeout,
+            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+        )
+
+
+class Spoken(Value):
+    """A user's turn, and when it arrived."""
+
+    text: str
+    at: datetime
+
+
+class Heard(Value, Generic[SaidT]):
+    """The input of a tool that reads a field. Every string in `said` is verbatim in one of `turns`."""
+
+    said: SaidT
+    quote: str
+    turns: tuple[Spoken, ...]
+    """The turn that holds `quote`, and then any that the other words come from."""
+    language: Language = "en"
+
+
+class Reading(Value):
+    """What such a tool found: the field's value, or else the question that would settle it."""
+
+    value: JsonValue = None
+    question: str | None = None
+
+
+class File(Value):
+    file: str
+    sha256: str
+    bytes: int
+
+
+class View(Value):
+    """What one revision shows the user. `token` ties a reply to it, and is not authentication."""
+
+    session_id: str
+    revision: int
+    kind: Stage
+    text: str
+    missing: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    analysis: dict[str, JsonValue] | None = None
+    artifact: File | None = None
+    token: str = ""
+    delivered: bool = False
+
+
+class Fault(Value):
+    code: str
+    message: str
+
+
+class Rejection(Fault):
+    """A signal that was refused, and so changed nothing."""
+
+    signal: str
+    message_id: str | None = None
+
+
+class State(Value):
+    """Where a conversation stands."""
+
+    id: str
+    status: Stage
+    reason: str | None = None
+    revision: int = 0
+    view: View | None = None
+    files: tuple[File, ...] = ()
+    """What this revision's work made. The first is the view's `artifact`."""
+    memory_revision: int = 0
+    """The last revision that Memory has archived."""
+    turns: int = 0
+    model_calls: int = 0
+    scripted: bool = False
+    error: Fault | None = None
+    """Why this revision is unfinished. `resume` tries again."""
+    queued: int = 0
+    """Commands that have arrived and are not yet checked."""
+    rejected: tuple[Rejection, ...] = ()
+    """The last 20 signals that were refused since the conversation was last restored."""

@@ -1,0 +1,129 @@
+"""The release report's rules, plans and work."""
+
+from datetime import datetime
+
+from ditto_runtime import Artifact, Builder, DittoError, Loop, MemoryDraft, Ref, Value, graph
+
+from ..conversation import Application, Blocked, Case, Choice, Done
+from ._shapes import PIN_SOURCE, WRITE_DRAFT, Draft, Release, ReleaseSetup, Source, Style
+
+ReleaseCase = Case[Release, ReleaseSetup]
+
+_COSTS: dict[Style, int] = {"brief": 500, "detailed": 1000}
+_LABELS = {
+    "brief": {"en": "Brief report, {}", "zh": "简要报告，{}"},
+    "detailed": {"en": "Detailed report with a reading guide, {}", "zh": "详细报告，含阅读指南，{}"},
+}
+_BLOCKS = {
+    "UNKNOWN_TOPIC": {"en": "The source covers only the project {}.", "zh": "资料中只有项目 {}。"},
+    "POLICY_DENIED": {
+        "en": "Publishing is not allowed. Ask for a draft only.",
+        "zh": "不允许发布，只能生成草稿。",
+    },
+    "DEADLINE_EXPIRED": {
+        "en": "The deadline, {}, has passed. Give a later one.",
+        "zh": "截止时间 {} 已过，请给出新的时间。",
+    },
+    "BUDGET_EXCEEDED": {
+        "en": "The budget is {}, and the report costs {}.",
+        "zh": "预算为 {}，而报告需要 {}。",
+    },
+    "SOURCE_CHANGED": {
+        "en": "The source has changed since this conversation began. Put it back, or start a new conversation.",
+        "zh": "资料在对话开始后已被修改。请恢复原文件，或开始新的对话。",
+    },
+}
+_DONE = {
+    "en": "The draft is ready: {}. It is due {}, and costs {} of a budget of {}. Nothing was published.",
+    "zh": "草稿已生成：{}。截止时间 {}，费用 {}，预算 {}。未发布任何内容。",
+}
+
+
+class Registration(Value):
+    key: str
+    draft: Draft
+
+
+@graph("ditto.release.pin")
+def pin(g: Builder[Source]) -> Ref[Source]:
+    return g.tool("pin", PIN_SOURCE, g.input)
+
+
+@graph("ditto.release.report")
+def report(g: Builder[Registration]) -> Ref[Artifact]:
+    written = g.tool("write", WRITE_DRAFT, g.input.map(lambda registration: registration.draft))
+    record = g.input.zip(written).map(lambda pair: [MemoryDraft(key=pair[0].key, content=pair[1].model_dump())])
+    return written.after(g.memory.write("register", record))
+
+
+async def _prepare(loop: Loop, setup: ReleaseSetup) -> ReleaseSetup:
+    return setup.model_copy(update={"source": await loop.run(pin, setup.source, key="source")})
+
+
+def _policy(case: ReleaseCase) -> Blocked | None:
+    needs, topic, cost = case.needs, case.setup.source.topic or "", _COSTS[_style(case)]
+    if needs.topic.casefold().split() != topic.casefold().split():
+        return _blocked(case, "UNKNOWN_TOPIC", topic)
+    if needs.permission == "publish":
+        return _blocked(case, "POLICY_DENIED")
+    if datetime.fromisoformat(needs.deadline) <= case.now:
+        return _blocked(case, "DEADLINE_EXPIRED", needs.deadline)
+    if needs.budget_cents < cost:
+        return _blocked(case, "BUDGET_EXCEEDED", _yuan(case, needs.budget_cents), _yuan(case, cost))
+    return None
+
+
+def _plans(case: ReleaseCase) -> list[Choice] | None:
+    if case.setup.mode != "choices":
+        return None
+    return [
+        Choice(id=style, label=case.say(_LABELS[style]).format(_yuan(case, cost)))
+        for style, cost in _COSTS.items()
+        if cost <= case.needs.budget_cents
+    ]
+
+
+async def _write(loop: Loop, case: ReleaseCase) -> Done | Blocked:
+    needs, style = case.needs, _style(case)
+    draft = Draft(
+        **needs.model_dump(include={"audience", "deadline", "format", "scope"}),
+        source=case.setup.source,
+        style=style,
+        cost_cents=_COSTS[style],
+        language=case.language,
+    )
+    key = f"ditto/{case.id}/release/report/{case.revision:06}"
+    try:
+        written = await loop.run(report, Registration(key=key, draft=draft), key="report")
+    except DittoError as error:
+        if error.code != "SOURCE_CHANGED":
+            raise
+        return _blocked(case, "SOURCE_CHANGED")
+    name = f"artifacts/{case.id}-r{case.revision}.{'md' if needs.format == 'markdown' else 'json'}"
+    amounts = _yuan(case, draft.cost_cents), _yuan(case, needs.budget_cents)
+    return Done(text=case.say(_DONE).format(name, needs.deadline, *amounts), files={name: written})
+
+
+def _style(case: ReleaseCase) -> Style:
+    return "detailed" if case.choice == "detailed" else "brief"
+
+
+def _blocked(case: ReleaseCase, reason: str, *details: str) -> Blocked:
+    return Blocked(reason=reason, text=case.say(_BLOCKS[reason]).format(*details))
+
+
+def _yuan(case: ReleaseCase, cents: int) -> str:
+    return f"{cents // 100}.{cents % 100:02} {case.say({'en': 'yuan', 'zh': '元'})}"
+
+
+RELEASE = Application(
+    name="release",
+    purpose={"en": "It drafts a project's release report.", "zh": "本服务可以为项目起草发布报告。"},
+    intent="create_report",
+    needs=Release,
+    setup=ReleaseSetup,
+    prepare=_prepare,
+    rules=[_policy],
+    choices=_plans,
+    work=_write,
+)
