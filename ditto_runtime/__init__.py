@@ -3,7 +3,8 @@
 from ._artifacts import Artifacts, Stored
 from ._builder import Builder
 from ._client import Ditto, TaskHandle, TaskInfo, TaskStopped
-from ._context import ContextItem, ContextRef
+from ._context import ContextItem, ContextRef, Selection
+from ._decisions import Action, Catalog, Decision
 from ._definitions import define_loop
 from ._delivery import Delivery, DeliveryReceipt, OutputSink
 from ._errors import DittoError
@@ -34,6 +35,7 @@ from ._values import Artifact, Value, digest
 
 __all__ = [
     "Absent",
+    "Action",
     "Allow",
     "Applied",
     "Approval",
@@ -41,8 +43,10 @@ __all__ = [
     "Artifacts",
     "Ask",
     "Builder",
+    "Catalog",
     "ContextItem",
     "ContextRef",
+    "Decision",
     "Delivery",
     "DeliveryReceipt",
     "Deny",
@@ -72,6 +76,7 @@ __all__ = [
     "Ref",
     "Retention",
     "Sample",
+    "Selection",
     "Spent",
     "Stage",
     "Stored",

@@ -1,65 +1,33 @@
 """The builder that a `@graph` function declares its nodes on."""
 
-import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar, overload
 
 from pydantic import TypeAdapter, ValidationError
 
 from . import _nodes as nodes
 from ._artifacts import Stored
 from ._context import ContextItem, ContextRef
+from ._decisions import Action, Catalog, Decision
 from ._delivery import Delivery, DeliveryReceipt
 from ._errors import DittoError, explain_invalid
-from ._execution import Executor, PlannedNode
+from ._execution import Executor
 from ._gates import Resolution
-from ._memory import MemoryDraft, MemoryHit, MemoryPage, MemoryPatch, MemoryQuery, MemoryRecord, MemorySearch
-from ._messages import Generation, Message, Part, Sample, ToolCall, ToolSchema
+from ._messages import Generation, Message, Part, Sample, ToolCall, ToolSchema, Usage
+from ._observation import observation, text_bytes
+from ._plan import Arg, Many, Plan, Said, as_messages, given_only
 from ._ref import Ref, lift
+from ._store_nodes import ContextNodes, MemoryNodes
 from ._task import Spent
 from ._tool import ToolContract
-from ._tool_output import ToolDispatchResult
-from ._values import Artifact, Value
+from ._tool_output import Dispatched, ToolDispatchResult
+from ._values import Artifact
 
 InputT = TypeVar("InputT")
 T = TypeVar("T")
 U = TypeVar("U")
 
-Arg: TypeAlias = Ref[T] | T
-Many: TypeAlias = Ref[Sequence[T]] | Sequence[Ref[T] | T]
-Said = Part | Message
-"""A message, or the content of a user's message."""
-
 INPUT = object()
-
-
-class Plan:
-    """The nodes that a builder has been given, in order."""
-
-    def __init__(self) -> None:
-        self.nodes: list[PlannedNode] = []
-
-    def add(self, id: str, local: bool, input: Any, run: Callable[[Executor, Any], Awaitable[T]]) -> Ref[T]:
-        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,80}", id):
-            raise ValueError(f"Node ID {id!r} must be 1 to 80 letters, digits, dots, hyphens or underscores.")
-        known = {node.id for node in self.nodes}
-        if id in known:
-            raise ValueError(f"Node ID {id!r} is used twice in one Graph.")
-        lifted = lift(input)
-        if not lifted._needs <= known:
-            raise ValueError(f"Node {id!r} was given a Ref from another Graph.")
-        self.nodes.append(PlannedNode(id, local, lifted, run))
-        return Ref(frozenset([id]), lambda values: values[id])
-
-    def node(self, node: nodes.Node[Any, T], id: str, request: Any = None, **fields: Any) -> Ref[T]:
-        """Add a node that is one activity, given its whole request or the request's fields."""
-
-        async def run(executor: Executor, given: Any) -> T:
-            if not isinstance(given, Value):
-                given = node.request(**_set(given))
-            return await executor.call(node, id, given)
-
-        return self.add(id, node.local, fields if request is None else request, run)
 
 
 class Builder(Generic[InputT]):
@@ -141,13 +109,57 @@ class Builder(Generic[InputT]):
         fields = {"messages": prompt, "system": system, "context": context, "generation": generation}
         return self._plan.add(id, False, fields | {"model": model}, run)
 
+    def decide(
+        self,
+        id: str,
+        context: Arg[ContextRef],
+        catalog: Arg[Artifact],
+        *,
+        add: Many[Message | ContextItem] = (),
+        generation: Arg[Generation | None] = None,
+        model: Arg[str | None] = None,
+        strict: Arg[bool] = False,
+        saved_only: Arg[bool] = False,
+    ) -> Ref[Decision]:
+        """INFER.REASONING.SAMPLE as an agent's turn: extend `context`, sample, and check the reply.
+
+        `catalog` is a stored `Catalog`. Every call is checked before any is handed out. A call ID that was used
+        before is replaced, or with `strict` refused. A re-run gets this node's decision for this Context's scope,
+        whatever else has changed, since effects may hang on it. With `saved_only`, a turn that no earlier run took
+        raises `NOT_SAVED`.
+        """
+
+        async def run(executor: Executor, given: dict[str, Any]) -> Decision:
+            given = given | {"operation": "decide", "model": given["model"] or executor.scope.model}
+            request = nodes.DecideRequest(**{name: value for name, value in given.items() if value})
+            decision = await executor.call(nodes.DECIDE, id, request, queue="model")
+            if decision.kind != "overflow":
+                executor.spent += _spent(decision)
+            return decision
+
+        fields = {"context": context, "catalog": catalog, "add": add, "generation": generation}
+        options = {"model": model, "strict": strict, "saved_only": saved_only}
+        return self._plan.add(id, False, fields | options, run)
+
+    def discover(self, id: str, servers: Many[str]) -> Ref[Stored[Catalog]]:
+        """INTERACTION.ACT.MCP: list the tools of the worker's MCP servers. A re-run gets the same list.
+
+        Each entry is a server's name, or `server:tool` for one of its tools.
+        """
+        return self._plan.node(nodes.MCP_DISCOVER, id, operation="discover", servers=servers)
+
     def forget(self, id: str, samples: Many[Sample]) -> Ref[list[str]]:
         """MEMORY.DELETE: drop replies that were rejected, so that a re-run asks the model again."""
         return self._plan.node(nodes.MEMORY_DELETE, id, lift(samples).map(_forgetting))
 
     @overload
     def tool(
-        self, id: str, tool: Arg[ToolContract[T, U]], input: Ref[T | Stored[T]] | T | Stored[T]
+        self,
+        id: str,
+        tool: Arg[ToolContract[T, U]],
+        input: Ref[T | Stored[T]] | T | Stored[T],
+        *,
+        local: bool = False,
     ) -> Ref[U]: ...
     @overload
     def tool(
@@ -157,13 +169,17 @@ class Builder(Generic[InputT]):
         input: Ref[T | Stored[T]] | T | Stored[T],
         *,
         by_reference: Literal[True],
+        local: bool = False,
     ) -> Ref[Stored[U]]: ...
-    def tool(self, id: str, tool: Any, input: Any, *, by_reference: bool = False) -> Ref[Any]:
+    def tool(
+        self, id: str, tool: Any, input: Any, *, by_reference: bool = False, local: bool = False
+    ) -> Ref[Any]:
         """INTERACTION.ACT.TOOL: call a tool for its typed result.
 
         Any outcome but success raises, with the outcome's code. A re-run reuses a success, and tries again
         after a failure that changed nothing. The result goes into history, unless `by_reference` is set. A tool
-        that takes one model also takes a `Stored` one.
+        that takes one model also takes a `Stored` one. `local` is for a quick `read` tool: the inline layout runs it
+        as a local activity.
         """
 
         async def run(executor: Executor, bound: list[Any]) -> object:
@@ -171,100 +187,58 @@ class Builder(Generic[InputT]):
             stored = given if isinstance(given, Stored) else None
             call = ToolCall(id=id, name=tool.name, arguments=None if stored else tool._encode(given))
             fields = {"call": call, "arguments": stored, "by_reference": by_reference or None}
-            result = await _dispatch(executor, id, fields, "sandbox" if tool.sandboxed else "")
+            node = nodes.LOCAL_TOOL if local else nodes.ACT_TOOL
+            result = await _dispatch(executor, node, id, fields, "sandbox" if tool.sandboxed else "")
             if result.is_error:
                 raise DittoError(result.code or "TOOL_FAILED", result.output.text_content())
             return tool._refer(result.output) if by_reference else tool._decode(result.output)
 
-        return self._plan.add(id, False, (tool, input), run)
+        return self._plan.add(id, local, (tool, input), run)
 
-    def call(self, id: str, call: Arg[ToolCall], *, allow: Arg[Sequence[str]]) -> Ref[ToolDispatchResult]:
-        """INTERACTION.ACT.TOOL: make a call that a model chose, among the tools in `allow`.
+    def call(
+        self,
+        id: str,
+        call: Arg[ToolCall | Action],
+        *,
+        allow: Arg[Sequence[str] | None],
+        saved_only: Arg[bool] = False,
+    ) -> Ref[ToolDispatchResult]:
+        """INTERACTION.ACT.TOOL or ACT.MCP: make a call that a model chose, among the tools in `allow`.
 
-        Every outcome is a value, and a re-run sees the same one. A long output goes by reference.
+        Every outcome is a value, and a re-run sees the same one. A long output goes by reference. With
+        `saved_only`, a call that no earlier run finished raises `NOT_SAVED`. If `allow` is None the Graph chose the
+        call, which is then made as `tool` makes it.
         """
-        fields = {"call": call, "allow": allow}
-        return self._plan.add(id, False, fields, lambda executor, given: _dispatch(executor, id, given, ""))
+
+        async def run(executor: Executor, given: dict[str, Any]) -> ToolDispatchResult:
+            fields = given | {"saved_only": given["saved_only"] or None}
+            if isinstance(given["call"], Action):
+                fields |= dict(given["call"])
+            node = nodes.MCP_INVOKE if fields.get("catalog") else nodes.ACT_TOOL
+            return await _dispatch(executor, node, id, fields, "")
+
+        return self._plan.add(id, False, {"call": call, "allow": allow, "saved_only": saved_only}, run)
 
     def observe(
         self, id: str, result: Arg[ToolDispatchResult], *, max_bytes: Arg[int | None] = None
     ) -> Ref[Message]:
-        """INTERACTION.OBSERVE: turn an outcome into a tool message, cut to `max_bytes` (32,000) with a note."""
-        return self._plan.node(nodes.OBSERVE, id, result=result, max_bytes=max_bytes)
+        """INTERACTION.OBSERVE: turn an outcome into a tool message, cut to `max_bytes` (32,000) with a note.
+
+        The inline layout spends an activity on it only if there is something to cut.
+        """
+
+        async def run(executor: Executor, given: dict[str, Any]) -> Message:
+            request = nodes.ObserveRequest(**given_only(given))
+            parts = request.result.output.parts
+            if executor.scope.layout == "inline" and sum(map(text_bytes, parts)) <= request.max_bytes:
+                return observation(request.result, parts)
+            return await executor.call(nodes.OBSERVE, id, request)
+
+        return self._plan.add(id, True, {"result": result, "max_bytes": max_bytes}, run)
 
     def output(self, id: str, delivery: Arg[Delivery]) -> Ref[DeliveryReceipt]:
         """INTERACTION.OUTPUT: hand a message to the worker's output sink. Check the receipt's status."""
         return self._plan.node(nodes.OUTPUT, id, delivery)
-
-
-class MemoryNodes:
-    """`g.memory`: the tenant's lasting records. Their content passes through history, so keep it small."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-
-    def get(
-        self, id: str, *, ids: Many[str] | None = None, keys: Many[str] | None = None
-    ) -> Ref[list[MemoryRecord]]:
-        """MEMORY.GET: records in the order asked for, without the misses."""
-        return self._plan.node(nodes.MEMORY_GET, id, ids=ids, keys=keys)
-
-    def write(self, id: str, memories: Many[MemoryDraft]) -> Ref[list[MemoryRecord]]:
-        """MEMORY.WRITE: commit all of the drafts or none. A retry or a re-run writes nothing twice."""
-        return self._plan.node(nodes.MEMORY_WRITE, id, memories=memories)
-
-    def update(self, id: str, memories: Many[MemoryPatch]) -> Ref[list[MemoryRecord]]:
-        """MEMORY.UPDATE: apply all of the patches or none."""
-        return self._plan.node(nodes.MEMORY_UPDATE, id, memories=memories)
-
-    def delete(self, id: str, ids: Many[str]) -> Ref[list[str]]:
-        """MEMORY.DELETE: gives the IDs that this call removed."""
-        return self._plan.node(nodes.MEMORY_DELETE, id, ids=ids)
-
-    def query(self, id: str, query: Arg[MemoryQuery]) -> Ref[MemoryPage]:
-        """MEMORY.QUERY: one page of the records that match a filter."""
-        return self._plan.node(nodes.MEMORY_QUERY, id, query)
-
-    def search(self, id: str, search: Arg[MemorySearch | str]) -> Ref[list[MemoryHit]]:
-        """MEMORY.SEARCH: records in the store's order of relevance."""
-        request = lift(search).map(
-            lambda given: MemorySearch(query=given) if isinstance(given, str) else given
-        )
-        return self._plan.node(nodes.MEMORY_SEARCH, id, request)
-
-
-class ContextNodes:
-    """`g.context`: transcripts in Redis, which any reader rebuilds from Memory after they expire."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-
-    def load(self, id: str, items: Many[Said | ContextItem], *, scope: Arg[str] = "main") -> Ref[ContextRef]:
-        """CONTEXT.LOAD: start a Context."""
-        loaded = self._plan.node(nodes.CONTEXT_LOAD, id, items=lift(items).map(_messages), scope=scope)
-        return loaded.map(lambda result: result.context)
-
-    def read(self, id: str, context: Arg[ContextRef]) -> Ref[tuple[ContextItem, ...]]:
-        """CONTEXT.LOAD: bring a Context's items into the workflow, and so into history."""
-        return self._plan.node(nodes.CONTEXT_LOAD, id, context=context, read=True).map(lambda got: got.items)
-
-    def update(
-        self, id: str, context: Arg[ContextRef], *, add: Many[Said | ContextItem] = (), remove: Many[str] = ()
-    ) -> Ref[ContextRef]:
-        """CONTEXT.UPDATE: remove items by ID, then add. An item with a known ID takes that one's place."""
-        added = lift(add).map(_messages)
-        return self._plan.node(nodes.CONTEXT_UPDATE, id, context=context, add=added, remove_ids=remove)
-
-
-def _set(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def _messages(said: Any) -> list[Any]:
-    items = said if isinstance(said, list | tuple) else [said]
-    return [
-        Message(role="user", content=item) if isinstance(item, str | Artifact) else item for item in items
-    ]
 
 
 def _forgetting(samples: Sequence[Sample]) -> nodes.DeleteRequest:
@@ -273,27 +247,34 @@ def _forgetting(samples: Sequence[Sample]) -> nodes.DeleteRequest:
 
 async def _sample(executor: Executor, id: str, given: dict[str, Any]) -> Sample:
     fields: dict[str, Any] = given | {
-        "messages": _messages(given["messages"]),
+        "messages": as_messages(given["messages"]),
         "system": given["system"] and Message(role="system", content=given["system"]),
         "model": given["model"] or executor.scope.model,
     }
     request = nodes.SampleRequest(**{name: value for name, value in fields.items() if value})
     reply = await executor.call(nodes.SAMPLE, id, request, queue="model")
-    executor.spent += Spent(**_set({"model_calls": 1, "usage": reply.usage, "scripted": reply.scripted}))
+    executor.spent += _spent(reply)
     return reply
 
 
-async def _dispatch(executor: Executor, id: str, given: dict[str, Any], queue: str) -> ToolDispatchResult:
+def _spent(reply: Sample | Decision) -> Spent:
+    return Spent(model_calls=1, usage=reply.usage or Usage(), scripted=reply.scripted)
+
+
+async def _dispatch(
+    executor: Executor, node: nodes.Node[Any, Dispatched], id: str, given: dict[str, Any], queue: str
+) -> ToolDispatchResult:
     """Call the tool activity, waiting here for each answer that it needs."""
     scope = executor.scope
     resolutions: list[Resolution] = []
     while True:
         fields = given | {
+            "operation": node.operation,
             "resolutions": resolutions or None,
             "interactive": None if scope.interactive else False,
             "user_context": scope.user_context or None,
         }
-        dispatched = await executor.call(nodes.ACT_TOOL, id, nodes.ToolRequest(**_set(fields)), queue=queue)
+        dispatched = await executor.call(node, id, node.request(**given_only(fields)), queue=queue)
         if dispatched.result is not None:
             return dispatched.result
         assert dispatched.approval is not None

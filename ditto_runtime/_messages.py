@@ -12,6 +12,8 @@ Part = str | Artifact
 
 FinishReason = Literal["stop", "length", "action_request"]
 
+_IMAGE_BYTES = 6000
+
 
 class ToolSchema(Value):
     """A tool as the model sees it. `input_schema` is JSON Schema Draft 07."""
@@ -47,6 +49,13 @@ class Message(Value):
     @property
     def parts(self) -> tuple[Part, ...]:
         return self.content if isinstance(self.content, tuple) else (self.content,)
+
+    @property
+    def tokens(self) -> int:
+        """An estimate: a token for every four bytes, stored text included, and 1,500 for an image."""
+        stored = [part for part in (*self.parts, self.vendor) if isinstance(part, Artifact)]
+        size = sum(_IMAGE_BYTES if part.media_type.startswith("image/") else part.size for part in stored)
+        return -(-(size + len(self.model_dump_json(exclude_defaults=True).encode())) // 4)
 
 
 class Generation(Value):

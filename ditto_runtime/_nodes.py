@@ -1,14 +1,16 @@
 """The nodes as activities: their names, what they take and what they return. Histories store all three."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Annotated, Any, Generic, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, model_validator
 from pydantic_core import to_json
 from temporalio.common import RetryPolicy
 
-from ._context import ContextItem, ContextRef
+from ._artifacts import Stored
+from ._context import ContextItem, ContextRef, Selection
+from ._decisions import Catalog, Decision
 from ._delivery import Delivery, DeliveryReceipt
 from ._errors import DittoError
 from ._gates import Resolution
@@ -51,6 +53,8 @@ class Node(Generic[RequestT, ResultT]):
     request: type[RequestT]
     result: TypeAdapter[ResultT]
     local: bool = True
+    operation: str | None = None
+    """Tells apart the requests that share an activity type."""
 
 
 class ClaimRequest(Value):
@@ -103,6 +107,32 @@ class ChangeRequest(Value):
     add: tuple[ContextItem | Message, ...] = ()
 
 
+class SelectRequest(Value):
+    context: ContextRef
+    purpose: Literal["infer", "memory"]
+    query: str | None = None
+    limit: Annotated[int, Field(ge=0)] | None = None
+    max_tokens: Annotated[int, Field(ge=0)] | None = None
+
+
+class CompressRequest(Value):
+    context: ContextRef
+    max_items: Annotated[int, Field(ge=0)] | None = None
+    max_tokens: Annotated[int, Field(ge=0)] | None = None
+    target_tokens: Annotated[int, Field(ge=0)] | None = None
+
+
+class DecideRequest(Value):
+    operation: Literal["decide"]
+    context: ContextRef
+    catalog: Artifact
+    add: tuple[ContextItem | Message, ...] = ()
+    model: str | None = None
+    generation: Generation = Generation()
+    strict: bool = False
+    saved_only: bool = False
+
+
 class SampleRequest(Value):
     model: str | None = None
     system: Message | None = None
@@ -124,6 +154,17 @@ class ToolRequest(Value):
     resolutions: tuple[Resolution, ...] = ()
     interactive: bool = True
     user_context: dict[str, str] = Field(default_factory=dict)
+    saved_only: bool = False
+
+
+class InvokeRequest(ToolRequest):
+    operation: Literal["invoke"]
+    catalog: Artifact
+
+
+class DiscoverRequest(Value):
+    operation: Literal["discover"]
+    servers: tuple[str, ...]
 
 
 class ObserveRequest(Value):
@@ -142,8 +183,16 @@ MEMORY_QUERY = Node("MEMORY.QUERY", MemoryQuery, TypeAdapter(MemoryPage))
 MEMORY_SEARCH = Node("MEMORY.SEARCH", MemorySearch, TypeAdapter(list[MemoryHit]))
 CONTEXT_LOAD = Node("CONTEXT.LOAD", LoadRequest, TypeAdapter(Loaded))
 CONTEXT_UPDATE = Node("CONTEXT.UPDATE", ChangeRequest, TypeAdapter(ContextRef))
+CONTEXT_SELECT = Node("CONTEXT.SELECT", SelectRequest, TypeAdapter(Selection))
+CONTEXT_COMPRESS = Node("CONTEXT.COMPRESS", CompressRequest, TypeAdapter(ContextRef))
 SAMPLE = Node("INFER.REASONING.SAMPLE", SampleRequest, TypeAdapter(Sample), local=False)
 ACT_TOOL = Node("INTERACTION.ACT.TOOL", ToolRequest, TypeAdapter(Dispatched), local=False)
+DECIDE = Node(SAMPLE.name, DecideRequest, TypeAdapter(Decision), local=False, operation="decide")
+LOCAL_TOOL = replace(ACT_TOOL, local=True)
+MCP_INVOKE = Node("INTERACTION.ACT.MCP", InvokeRequest, ACT_TOOL.result, local=False, operation="invoke")
+MCP_DISCOVER = Node(
+    MCP_INVOKE.name, DiscoverRequest, TypeAdapter(Stored[Catalog]), local=False, operation="discover"
+)
 OBSERVE = Node("INTERACTION.OBSERVE", ObserveRequest, TypeAdapter(Message))
 OUTPUT = Node("INTERACTION.OUTPUT", Delivery, TypeAdapter(DeliveryReceipt), local=False)
 

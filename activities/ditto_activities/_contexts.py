@@ -5,31 +5,35 @@ reference names exactly one content, writers never conflict, and a turn stores o
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import redis.asyncio
+from pydantic import JsonValue
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from ditto_runtime import Artifact, ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
+from ditto_runtime import ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
 from ditto_runtime._nodes import Step
 
+from ._cache import SizedCache
 from ._memos import Memos
 from ._settings import Settings
 
 _NO_PARENT = "0" * 64
-_IMAGE_TOKENS = 1500
+_PARSED_BYTES = 16 * 2**20
+_ITEM_BYTES = 1000
 
 _READ_CHAIN = """
 local links, digest = {}, ARGV[1]
-while digest ~= ARGV[2] and #links <= tonumber(ARGV[3]) do
+repeat
     local link = redis.call('HGET', KEYS[1], digest)
     if not link then return {} end
     links[#links + 1] = link
     digest = string.sub(link, 1, 64)
-end
+until digest == ARGV[2] or ARGV[1] == ARGV[2] or #links >= tonumber(ARGV[3])
 return links
 """
 
@@ -39,11 +43,24 @@ class _Delta(Value):
     add: tuple[ContextItem, ...] = ()
 
 
-def estimate_tokens(message: Message) -> int:
-    """Count a token for every four bytes, reading nothing that the message refers to."""
-    stored = [part for part in (*message.parts, message.vendor) if isinstance(part, Artifact)]
-    size = sum(_IMAGE_TOKENS * 4 if part.media_type.startswith("image/") else part.size for part in stored)
-    return -(-(size + len(message.model_dump_json(exclude_defaults=True).encode())) // 4)
+@dataclass(frozen=True)
+class Link:
+    """A revision that may not be saved yet."""
+
+    context: ContextRef
+    text: str
+
+    @property
+    def name(self) -> str:
+        return f"context/{self.context.scope}/{self.context.digest}"
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """A revision's items, so that the next read fetches and parses only the links after it."""
+
+    digest: str = _NO_PARENT
+    items: dict[str, ContextItem] = field(default_factory=dict)
 
 
 class Contexts:
@@ -53,39 +70,58 @@ class Contexts:
         self._settings = settings
         self._memory = memory
         self._client: Any = None
+        self._parsed = SizedCache[_Parsed](_PARSED_BYTES)
 
-    async def create(
-        self, step: Step, scope: str, items: Sequence[ContextItem | Message], *, revision: int = 1
-    ) -> ContextRef:
+    async def create(self, step: Step, scope: str, items: Sequence[ContextItem | Message]) -> ContextRef:
         """Start a chain."""
-        added = _identified(items, _NO_PARENT)
-        return await self._append(step, scope, revision, _NO_PARENT, _Delta(add=added), _tokens(added))
+        return await self._save(
+            step, self.extend(ContextRef(scope=scope, revision=0, digest=_NO_PARENT), items)
+        )
 
     async def change(
         self, step: Step, context: ContextRef, remove: Sequence[str], add: Sequence[ContextItem | Message]
     ) -> ContextRef:
         if not remove and not add:
             return context
+        if not remove and all(isinstance(item, Message) for item in add):
+            return await self._save(step, self.extend(context, add))
         delta = _Delta(remove=tuple(remove), add=_identified(add, context.digest))
-        if remove or any(isinstance(item, ContextItem) for item in add):
-            items = {item.id: item for item in await self.read(step, context)}
-            if missing := set(remove) - items.keys():
-                raise DittoError("MISSING_ITEM", f"The Context has no item {min(missing)!r} to remove.")
-            _apply(items, delta)
-            tokens = _tokens(list(items.values()))
-        else:  # New messages replace nothing, so the chain need not be read.
-            tokens = context.tokens + _tokens(delta.add)
-        return await self._append(step, context.scope, context.revision + 1, context.digest, delta, tokens)
+        items = {item.id: item for item in await self.read(step, context)}
+        if missing := set(remove) - items.keys():
+            raise DittoError("MISSING_ITEM", f"The Context has no item {min(missing)!r} to remove.")
+        _apply(items, delta)
+        return await self._save(step, _link(context, delta, _tokens(items.values())))
+
+    @staticmethod
+    def extend(context: ContextRef, add: Sequence[ContextItem | Message]) -> Link:
+        """Work out the revision with these items, which replace none, at its end."""
+        added = _identified(add, context.digest)
+        return _link(context, _Delta(add=added), context.tokens + _tokens(added))
+
+    async def save_with(self, step: Step, link: Link, name: str, memo: JsonValue) -> JsonValue:
+        """Commit a link together with a memo that refers to it. Return the memo that stands, as `Memos` does."""
+        record = await Memos(self._memory, step).put(name, memo, beside={link.name: link.text})
+        await self._cache(step, link.context.scope, [link.text])
+        return record.content
 
     async def read(self, step: Step, context: ContextRef) -> list[ContextItem]:
-        with self._redis() as client:
-            key = self._key(step, context.scope)
-            links = await client.eval(_READ_CHAIN, 1, key, context.digest, _NO_PARENT, context.revision)
-        if not _is_chain(links, context.digest):
-            links = await self._rebuild(step, context)
-        items: dict[str, ContextItem] = {}
+        key = self._key(step, context.scope)
+        known = self._parsed.get(key) or _Parsed()
+        links = await self._links(step, context, known.digest)
+        if known.digest == context.digest:
+            return list(known.items.values())
+        items = {} if links[-1].startswith(_NO_PARENT) else dict(known.items)
         for link in reversed(links):
             _apply(items, _Delta.model_validate_json(link[64:]))
+        self._parsed.put(key, _Parsed(context.digest, items), context.tokens * 4 + len(items) * _ITEM_BYTES)
+        return list(items.values())
+
+    async def journal(self, step: Step, context: ContextRef) -> list[ContextItem]:
+        """Give every item that the Context ever had, as it was first added."""
+        items: dict[str, ContextItem] = {}
+        for link in reversed(await self._links(step, context, _NO_PARENT)):
+            for item in _Delta.model_validate_json(link[64:]).add:
+                items.setdefault(item.id, item)
         return list(items.values())
 
     async def ping(self) -> None:
@@ -96,13 +132,21 @@ class Contexts:
         if self._client is not None:
             await self._client.aclose(close_connection_pool=True)
 
-    async def _append(
-        self, step: Step, scope: str, revision: int, parent: str, delta: _Delta, tokens: int
-    ) -> ContextRef:
-        link = parent + delta.model_dump_json(exclude_defaults=True)
-        await Memos(self._memory, step).put(f"context/{scope}/{_hash(link)}", link)
-        await self._cache(step, scope, [link])
-        return ContextRef(scope=scope, revision=revision, digest=_hash(link), tokens=tokens)
+    async def _save(self, step: Step, link: Link) -> ContextRef:
+        await Memos(self._memory, step).put(link.name, link.text)
+        await self._cache(step, link.context.scope, [link.text])
+        return link.context
+
+    async def _links(self, step: Step, context: ContextRef, after: str) -> list[str]:
+        """Give the chain from its head back to `after`, or to its start. Redis is always asked for the head."""
+        with self._redis() as client:
+            key = self._key(step, context.scope)
+            links: list[str] = await client.eval(_READ_CHAIN, 1, key, context.digest, after, context.revision)
+        parents = [link[:64] for link in links]
+        whole = parents and [*map(_hash, links)] == [context.digest, *parents[:-1]]
+        if whole and (parents[-1] in (after, _NO_PARENT) or after == context.digest):
+            return links
+        return await self._rebuild(step, context)
 
     async def _rebuild(self, step: Step, context: ContextRef) -> list[str]:
         memos, links, wanted = Memos(self._memory, step), [], context.digest
@@ -169,12 +213,15 @@ def _hash(link: str) -> str:
     return hashlib.sha256(link.encode()).hexdigest()
 
 
-def _is_chain(links: Sequence[str], head: str) -> bool:
-    return [*map(_hash, links), _NO_PARENT] == [head, *(link[:64] for link in links)]
+def _link(parent: ContextRef, delta: _Delta, tokens: int) -> Link:
+    text = parent.digest + delta.model_dump_json(exclude_defaults=True)
+    return Link(
+        ContextRef(scope=parent.scope, revision=parent.revision + 1, digest=_hash(text), tokens=tokens), text
+    )
 
 
-def _tokens(items: Sequence[ContextItem]) -> int:
-    return sum(estimate_tokens(item.content) for item in items)
+def _tokens(items: Iterable[ContextItem]) -> int:
+    return sum(item.content.tokens for item in items)
 
 
 def _apply(items: dict[str, ContextItem], delta: _Delta) -> None:

@@ -1,8 +1,10 @@
 """The engine's own records in Memory: what a step has already been told, for a re-run to find."""
 
+from collections.abc import Mapping
+
 from pydantic import JsonValue
 
-from ditto_runtime import DittoError, MemoryDraft, MemoryRecord, MemoryStore
+from ditto_runtime import DittoError, MemoryDraft, MemoryFilter, MemoryQuery, MemoryRecord, MemoryStore
 from ditto_runtime._nodes import Step
 
 
@@ -22,15 +24,23 @@ class Memos:
     async def get(self, name: str) -> MemoryRecord | None:
         return next(iter(await self._memory.get(self._tenant, keys=[self._prefix + name])), None)
 
-    async def put(self, name: str, content: JsonValue) -> MemoryRecord:
-        """Return the record that stands under `name` afterwards, which may be another attempt's."""
+    async def put(
+        self, name: str, content: JsonValue, *, beside: Mapping[str, JsonValue] | None = None
+    ) -> MemoryRecord:
+        """Return the record that stands under `name` afterwards, which may be another attempt's.
+
+        The records in `beside` are committed with it, or not at all.
+        """
+        wanted = {name: content, **(beside or {})}
+        drafts = [MemoryDraft(key=self._prefix + key, content=value) for key, value in wanted.items()]
         try:
-            [record] = await self._memory.write(
-                self._tenant, [MemoryDraft(key=self._prefix + name, content=content)]
-            )
+            return (await self._memory.write(self._tenant, drafts))[0]
         except DittoError as error:
             earlier = await self.get(name) if error.code == "INVALID_INPUT" else None
             if earlier is None:
                 raise
             return earlier
-        return record
+
+    async def any_under(self, prefix: str) -> bool:
+        query = MemoryQuery(filter=MemoryFilter(key_prefix=self._prefix + prefix), limit=1)
+        return bool((await self._memory.query(self._tenant, query)).items)

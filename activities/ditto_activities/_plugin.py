@@ -13,8 +13,7 @@ from ditto_runtime._components import Components
 from ._bundled import bundled
 from ._checked_memory import CheckedMemory
 from ._dispatch._registry import Registry
-from ._nodes import HANDLERS
-from ._nodes._activity import define_activity
+from ._nodes._activity import define_activities
 from ._scratch import Scratch
 from ._services import Services
 from ._settings import Settings
@@ -52,7 +51,7 @@ class WorkerPlugin(SimplePlugin):
         self._users = 0
         super().__init__(
             "ditto.WorkerPlugin",
-            activities=[define_activity(node, handler, self._open) for node, handler in HANDLERS],
+            activities=define_activities(self._open),
             run_context=self._in_use,
         )
 

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 from ditto_runtime import Gate, OutputSink, ToolContext
 
+from ._cache import SizedCache
 from ._dispatch._registry import Registry
 from ._scratch import Scratch
 from ._settings import Settings
 from ._stores._bundle import Stores
 
 if TYPE_CHECKING:
-    from ._contexts import Contexts
-    from ._providers import Models
     from ._sandbox import Sandbox
 
 
@@ -29,6 +28,8 @@ class Services:
     extensions: Sequence[object] = ()
     output: OutputSink | None = None
     scratch: Scratch = field(default_factory=Scratch)
+    prompt_parts: SizedCache[bytes] = field(default_factory=lambda: SizedCache(16 * 2**20))
+    """Artifacts that were sent to a model lately, by tenant and hash."""
 
     def __post_init__(self) -> None:
         # Imported here, so that a client that only opens the stores does not load redis and httpx.

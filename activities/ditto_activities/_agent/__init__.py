@@ -1,3 +1,7 @@
 """The tools behind the agent Loop."""
 
-COMPONENTS: list[object] = []
+from ditto_workflows.agent import AgentLoop, _graphs
+
+from . import _memory_search, _record
+
+COMPONENTS: list[object] = [AgentLoop, _graphs, _record, _memory_search]

@@ -5,9 +5,8 @@ from typing import Any
 
 from ditto_runtime import _nodes as nodes
 
-from .._dispatch._call import act
 from .._services import Services
-from . import _claim, _context, _interaction, _memory, _sample
+from . import _claim, _context, _decide, _interaction, _memory, _sample
 
 Handler = Callable[[Services, nodes.Step, Any], Awaitable[Any]]
 
@@ -21,8 +20,11 @@ HANDLERS: list[tuple[nodes.Node[Any, Any], Handler]] = [
     (nodes.MEMORY_SEARCH, _memory.search),
     (nodes.CONTEXT_LOAD, _context.load),
     (nodes.CONTEXT_UPDATE, _context.update),
+    (nodes.CONTEXT_SELECT, _context.select),
+    (nodes.CONTEXT_COMPRESS, _context.compress),
     (nodes.SAMPLE, _sample.sample),
-    (nodes.ACT_TOOL, act),
+    (nodes.DECIDE, _decide.decide),
+    (nodes.ACT_TOOL, _interaction.act),
     (nodes.OBSERVE, _interaction.observe),
     (nodes.OUTPUT, _interaction.output),
 ]

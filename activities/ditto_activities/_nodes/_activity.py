@@ -10,23 +10,28 @@ from pydantic import ValidationError
 from temporalio import activity
 
 from ditto_runtime import DittoError
-from ditto_runtime._nodes import TASK_CLAIM, Node, Step, within_limit
+from ditto_runtime._nodes import TASK_CLAIM, Step, within_limit
 
 from .._redaction import describe
 from .._services import Services
-from . import Handler
+from . import HANDLERS
 
 _HEARTBEAT_SECONDS = 1
 
 _log = logging.getLogger("ditto.nodes")
 
 
-def define_activity(
-    node: Node[Any, Any], handler: Handler, open_services: Callable[[], Awaitable[Services]]
-) -> Callable[..., Any]:
-    @activity.defn(name=node.name)
+def define_activities(open_services: Callable[[], Awaitable[Services]]) -> list[Callable[..., Any]]:
+    return [_define(name, open_services) for name in dict.fromkeys(node.name for node, _ in HANDLERS)]
+
+
+def _define(name: str, open_services: Callable[[], Awaitable[Services]]) -> Callable[..., Any]:
+    operations = {node.operation: (node, handler) for node, handler in HANDLERS if node.name == name}
+
+    @activity.defn(name=name)
     async def run(argument: dict[str, Any]) -> Any:
         try:
+            node, handler = operations[argument["request"].get("operation")]
             with _heartbeats():
                 step, services = Step.model_validate(argument["step"]), await open_services()
                 if node is not TASK_CLAIM and step.store != services.stores.id:
@@ -39,9 +44,9 @@ def define_activity(
         except ValidationError as error:
             raise DittoError.of(error) from None
         except Exception as error:
-            _log.exception("%s failed", node.name)
+            _log.exception("%s failed", name)
             raise DittoError(
-                "EXECUTION_FAILED", f"{node.name} failed: {describe(error)}", retryable=True
+                "EXECUTION_FAILED", f"{name} failed: {describe(error)}", retryable=True
             ) from None
 
     return run

@@ -1,19 +1,29 @@
-"""INTERACTION.OBSERVE and INTERACTION.OUTPUT."""
+"""INTERACTION.ACT.TOOL, INTERACTION.OBSERVE and INTERACTION.OUTPUT."""
 
 from ditto_runtime import Delivery, DeliveryReceipt, DittoError, MemoryDraft, Message
 from ditto_runtime._messages import Part
-from ditto_runtime._nodes import ObserveRequest, Step
+from ditto_runtime._nodes import ObserveRequest, Step, ToolRequest
+from ditto_runtime._observation import observation, text_bytes
+from ditto_runtime._tool_output import Dispatched
 
-from .._parts import by_reference, is_image, read_text
+from .._dispatch import _call
+from .._memos import Memos
+from .._parts import by_reference, read_text
 from .._services import Services
 
 
+async def act(services: Services, step: Step, request: ToolRequest) -> Dispatched:
+    if request.saved_only and not await Memos(services.stores.memory, step).any_under(f"call/{step.path}/"):
+        raise DittoError("NOT_SAVED", f"No earlier run finished {step.path}.")
+    return await _call.act(services, step, request)
+
+
 async def observe(services: Services, step: Step, request: ObserveRequest) -> Message:
-    result, artifacts = request.result, services.stores.artifacts(step.tenant)
-    parts: list[Part] = [f"Error ({result.code}):"] if result.is_error else []
+    artifacts = services.stores.artifacts(step.tenant)
+    parts: list[Part] = []
     room = request.max_bytes
-    for part in result.output.parts:
-        size = 0 if is_image(part) else len(part.encode()) if isinstance(part, str) else part.size
+    for part in request.result.output.parts:
+        size = text_bytes(part)
         if size > room:
             start = (await read_text(part, artifacts)).encode()[:room].decode(errors="ignore")
             part = await by_reference(
@@ -21,13 +31,7 @@ async def observe(services: Services, step: Step, request: ObserveRequest) -> Me
             )
         room = max(room - size, 0)
         parts.append(part)
-    return Message(
-        role="tool",
-        content=parts[0] if len(parts) == 1 else tuple(parts),
-        call_id=result.tool_call_id,
-        name=result.resolved_tool_name,
-        is_error=result.is_error,
-    )
+    return observation(request.result, parts)
 
 
 async def output(services: Services, step: Step, delivery: Delivery) -> DeliveryReceipt:

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Sequence
 
-from ditto_runtime import Artifact, Artifacts, DittoError, Message, Sample, ToolCall, ToolSchema, digest
-from ditto_runtime._messages import Part
+from ditto_runtime import Artifact, DittoError, Message, Sample, ToolCall, ToolSchema, digest
 from ditto_runtime._nodes import SampleRequest, Step
 
 from .._memos import Memos
-from .._parts import by_reference, is_image, read_text
+from .._parts import by_reference
 from .._services import Services
 
 
@@ -28,27 +27,19 @@ async def sample(services: Services, step: Step, request: SampleRequest) -> Samp
 
 
 async def _ask(services: Services, step: Step, request: SampleRequest) -> Sample:
-    from .._providers import ModelRequest
+    from ._prompt import Prompter
 
-    artifacts = services.stores.artifacts(step.tenant)
+    artifacts, prompter = services.stores.artifacts(step.tenant), Prompter(services, step.tenant)
     items = await services.contexts.read(step, request.context) if request.context else []
     messages = [*filter(None, [request.system]), *(item.content for item in items), *request.messages]
     if not messages:
         raise DittoError("INVALID_INPUT", "A sample needs a prompt or a Context.")
     tools, schema = request.tools, request.output_schema
     if isinstance(tools, Artifact):
-        tools = tuple(map(ToolSchema.model_validate, json.loads(await artifacts.get(tools))))
-    images: dict[str, bytes] = {}
-    reply = await services.models.complete(
-        request.model,
-        ModelRequest(
-            messages=[await _resolve(message, artifacts, images) for message in messages],
-            tools=tools,
-            schema=json.loads(await artifacts.get(schema)) if isinstance(schema, Artifact) else schema,
-            generation=request.generation,
-            images=images,
-        ),
-    )
+        tools = tuple(map(ToolSchema.model_validate, json.loads(await prompter.read(tools))))
+    if isinstance(schema, Artifact):
+        schema = dict(json.loads(await prompter.read(schema)))
+    reply = await prompter.ask(request.model, messages, tools, schema, request.generation)
     _refuse_undeclared(reply.calls, tools)
     message = Message(
         role="assistant",
@@ -63,21 +54,6 @@ async def _ask(services: Services, step: Step, request: SampleRequest) -> Sample
         usage=reply.usage,
         scripted=reply.scripted,
     )
-
-
-async def _resolve(message: Message, artifacts: Artifacts, images: dict[str, bytes]) -> Message:
-    """Put stored text in place, and collect the images."""
-    if not any(isinstance(part, Artifact) for part in (*message.parts, message.vendor)):
-        return message
-    parts: list[Part] = []
-    for part in message.parts:
-        if isinstance(part, Artifact) and is_image(part):
-            images[part.sha256] = await artifacts.get(part)
-            parts.append(part)
-        else:
-            parts.append(await read_text(part, artifacts))
-    vendor = message.vendor and await read_text(message.vendor, artifacts)
-    return message.model_copy(update={"content": tuple(parts), "vendor": vendor})
 
 
 def _refuse_undeclared(calls: Sequence[ToolCall], tools: Sequence[ToolSchema]) -> None:

@@ -1,0 +1,53 @@
+"""An agent's turn: what the model is offered, and what it decides."""
+
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue
+
+from ._context import ContextRef
+from ._messages import ToolCall, ToolSchema, Usage
+from ._values import Artifact, Value
+
+
+class McpTool(Value):
+    """Where a catalog's tool lives: the server's name in the worker's settings, and the tool's name there."""
+
+    server: str
+    name: str
+
+
+class Catalog(Value):
+    """All that a model may do. It is stored as JSON, and history holds its reference."""
+
+    tools: tuple[ToolSchema, ...] = ()
+    mcp: dict[str, McpTool] = Field(default_factory=dict)
+    """Those of the tools that MCP servers have."""
+    pinned: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
+    """By tool, arguments that must have exactly these values."""
+    answer_schema: dict[str, Any] | None = None
+
+
+class Action(Value):
+    """A call that has been checked against a catalog, ready for `Builder.call`."""
+
+    call: ToolCall
+    arguments: Artifact | None = None
+    """Long arguments are stored, and left out of `call`."""
+    catalog: Artifact | None = None
+    """Set for an MCP tool, which runs only while it is as this catalog describes it."""
+
+
+class Decision(Value):
+    """What came of one turn. `context` has the reply, and for a refused one the reason too."""
+
+    kind: Literal["actions", "answer", "bad_actions", "bad_answer", "truncated", "overflow"]
+    """`truncated` is a reply that the length limit cut off, and `overflow` a request that did not fit the window."""
+    context: ContextRef
+    context_window: int
+    """In tokens, from the model's profile."""
+    waves: tuple[tuple[Action, ...], ...] = ()
+    """The calls in the model's order. Those of one wave may run at once."""
+    text: str = ""
+    """The answer, or why there is none."""
+    usage: Usage | None = None
+    scripted: bool = False

@@ -1,0 +1,113 @@
+"""Tools and agents for the tests, and a model that follows a list of replies."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, field_validator
+from temporalio import workflow
+
+from ditto_dev import ScriptedReply
+from ditto_runtime import Loop, Task, ToolContext, ToolError, ToolOutput, tool
+from ditto_workflows.agent import CHECKPOINTS, Agent, Budget
+
+
+@dataclass
+class Desk:
+    """What the tools have been asked to do."""
+
+    calls: list = field(default_factory=list)
+    running: Counter = field(default_factory=Counter)
+    together: asyncio.Barrier | None = None
+
+    @staticmethod
+    def note(ctx, *what):
+        desk = ctx.get_extension(Desk)
+        desk.calls.append((ctx.task_id, *what))
+        return desk
+
+    def of(self, task):
+        return [call[1:] for call in self.calls if call[0] == task]
+
+
+class Total(BaseModel):
+    cents: int
+
+    @field_validator("cents")
+    @classmethod
+    def _not_negative(cls, cents):
+        if cents < 0:
+            raise ValueError("a total is never negative")
+        return cents
+
+
+@tool(effect="read", system_prompt="Prices are in cents.")
+async def price(item: str, ctx: ToolContext) -> int:
+    """Look up a price."""
+    Desk.note(ctx, "price", item)
+    return len(item) * 100
+
+
+@tool
+async def pay(cents: int, ctx: ToolContext, note: str = "") -> str:
+    """Pay."""
+    Desk.note(ctx, "pay", cents, len(note))
+    return f"paid {cents} for {ctx.user_context.get('user', 'nobody')}"
+
+
+@tool(effect="read")
+async def page(n: int, ctx: ToolContext, size: int = 4096, keep: str = "") -> ToolOutput:
+    """Read a page."""
+    Desk.note(ctx, "page", n)
+    return ToolOutput(payload=f"<page {n}>".ljust(size, "."), retention=keep or None)
+
+
+@tool(effect="read", controller_only=True, fresh=True)
+async def check_total(total: Total, ctx: ToolContext) -> dict[str, int]:
+    Desk.note(ctx, "check", total.cents)
+    if total.cents != 300:
+        raise ToolError(f"{total.cents} is not the price.", code="WRONG_TOTAL")
+    return {"checked": total.cents}
+
+
+cashier = Agent("cashier", [price, pay], "You are a cashier.", answer=Total, verifier=check_total)
+
+
+class Job(BaseModel):
+    budget: Budget = Budget()
+    strict: bool = False
+
+
+@workflow.defn(name="own-loop")
+class OwnLoop:
+    @workflow.run
+    async def run(self, task: Task[Job]) -> dict:
+        job = task.input
+        agent = Agent(
+            "inner",
+            [price, pay],
+            answer=Total,
+            budget=job.budget,
+            strict=job.strict,
+            pinned={"pay": {"cents": 300}},
+        )
+        result = await agent.solve(Loop(task, checkpoints=CHECKPOINTS), "Buy tea.")
+        assert result.answer is None or isinstance(result.answer, Total)
+        return result.model_dump(mode="json")
+
+
+def calls(*pairs):
+    return ScriptedReply(calls=pairs)
+
+
+def in_turn(*replies):
+    """Reply by the number of replies in the transcript, so that tasks can share a script. The last one repeats."""
+    return lambda request: replies[min(turns_in(request), len(replies) - 1)]
+
+
+def turns_in(request):
+    return sum(message["role"] == "assistant" for message in request.messages)
+
+
+def results_in(request):
+    return [message["content"] for message in request.messages if message["role"] == "tool"]

@@ -1,0 +1,193 @@
+"""An agent as a declaration, and the bundled workflow whose input is one."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, Generic, cast
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
+from temporalio import workflow
+
+from ditto_runtime import (
+    Artifact,
+    Catalog,
+    DittoError,
+    Generation,
+    Loop,
+    Task,
+    Tool,
+    ToolContract,
+    define_loop,
+)
+
+from . import _graphs as graphs
+from ._contracts import Closed, Opening
+from ._loop import CHECKPOINTS, Continue, Solving, State
+from ._shapes import AgentRequest, AgentResult, AnswerT, Budget, Tally
+
+Named = Tool | ToolContract[Any, Any] | str
+
+
+@dataclass(frozen=True)
+class Agent(Generic[AnswerT]):
+    """Give an agent to a worker, and it is the workflow `name`, with its tools. Or call `solve` in your own Loop."""
+
+    name: str
+    tools: Sequence[Named] = ()
+    """All that the model may call. A name or a contract stands for a tool that the worker has."""
+    instructions: str = ""
+    _: KW_ONLY
+    answer: type[AnswerT] | Mapping[str, Any] | None = None
+    """A type that pydantic can check, or a JSON Schema. Without one the answer is text."""
+    verifier: Named | None = None
+    """A `read` tool. Its arguments are the answer's fields, or else `answer`. A `ToolError` goes back to the model."""
+    mcp: Sequence[str] = ()
+    """Servers in the worker's settings, each as `server` for all of its tools or as `server:tool`."""
+    budget: Budget = field(default_factory=Budget)
+    pinned: Mapping[str, Mapping[str, JsonValue]] = field(default_factory=dict)
+    """By tool, arguments that must have exactly these values."""
+    strict: bool = False
+    """An invalid call or a truncated reply ends the agent, where it would otherwise get feedback."""
+    max_concurrency: int = 8
+    """How many concurrency-safe calls run at once."""
+    max_result_bytes: int = 32_000
+    """How much of one result the model sees."""
+    generation: Generation = field(default_factory=lambda: Generation(temperature=0, max_tokens=8192))
+
+    def __post_init__(self) -> None:
+        if isinstance(self.tools, str) or isinstance(self.mcp, str):
+            raise TypeError(f"Agent {self.name}: tools and mcp are lists, even of one name.")
+        for tool in (*self.tools, *filter(None, [self.verifier])):
+            if not isinstance(tool, Tool | ToolContract | str):
+                raise TypeError(f"Agent {self.name}: {tool!r} is not a tool. Decorate it with @tool.")
+        if self.max_concurrency < 1 or self.max_result_bytes < 200:
+            raise ValueError(
+                f"Agent {self.name}: max_concurrency is at least 1, and max_result_bytes at least 200."
+            )
+
+    @property
+    def run(self) -> Callable[[Any, Task[str]], Awaitable[AgentResult[AnswerT]]]:
+        """The workflow's run method, for `Ditto.run`. Its input is the goal."""
+        return cast(Any, self._workflow.run)  # type: ignore[no-any-return]
+
+    def components(self) -> list[object]:
+        return [
+            self._workflow,
+            graphs,
+            *(tool for tool in (*self.tools, self.verifier) if isinstance(tool, Tool)),
+        ]
+
+    async def solve(
+        self,
+        loop: Loop,
+        goal: str | Artifact,
+        *,
+        continue_as_new: Continue | None = None,
+        state: JsonValue = None,
+    ) -> AgentResult[AnswerT]:
+        """Work on `goal` as part of a plan, with up to `budget.graphs` Graphs. Give each call its own `loop.scoped`.
+
+        When history grows long, `continue_as_new` is given a state, which the next run must pass back as `state`.
+        """
+        if state is not None:
+            return self._result(await Solving(self, loop, State.model_validate(state)).run(continue_as_new))
+        if isinstance(goal, str) and not goal.strip():
+            raise DittoError("INVALID_INPUT", "An agent needs a goal.")
+        opening = Opening(
+            goal=goal,
+            instructions=self.instructions,
+            tools=tuple(map(_name, self.tools)),
+            discovered=await loop.run(graphs.discover, tuple(self.mcp), key="agent-discover")
+            if self.mcp
+            else None,
+            base=Catalog.model_validate({"pinned": self.pinned, "answer_schema": self._schema}),
+            verifier=self._verifier,
+            now=workflow.now(),
+        )
+        opened, context = await loop.run(graphs.begin, opening, key="agent-open")
+        first = State(
+            catalog=opened.catalog,
+            context=context,
+            tally=Tally(started_at=opened.started_at),
+        )
+        return self._result(opened.closed or await Solving(self, loop, first).run(continue_as_new))
+
+    async def _alone(self, task: Task[Any], goal: str) -> AgentResult[AnswerT]:
+        loop = Loop(task, max_graphs=self.budget.graphs, checkpoints=CHECKPOINTS)
+        return await self.solve(loop, goal, continue_as_new=loop.continue_as_new, state=loop.state)
+
+    def _result(self, closed: Closed) -> AgentResult[AnswerT]:
+        ending = closed.ending
+        answer: Any = ending.answer
+        if answer is not None and self._schema is not None:
+            answer = self._adapter.validate_json(answer)
+        return AgentResult(
+            **dict(ending.tally),
+            status="completed" if ending.stop_reason == "completed" else "partial",
+            stop_reason=ending.stop_reason,
+            detail=ending.detail,
+            answer=answer,
+            verification=ending.verification,
+            turns=closed.turns,
+        )
+
+    def _misfit(self, text: str) -> str | None:
+        """Run the answer type's own validators, which its schema does not express."""
+        try:
+            if self._schema is not None:
+                self._adapter.validate_json(text)
+        except ValidationError as error:
+            return DittoError.of(error).message
+        return None
+
+    @property
+    def _verifier(self) -> str | None:
+        return None if self.verifier is None else _name(self.verifier)
+
+    @property
+    def _kind(self) -> Any:
+        return Any if isinstance(self.answer, Mapping) else self.answer or str
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[AnswerT]:
+        return TypeAdapter(self._kind)
+
+    @cached_property
+    def _schema(self) -> dict[str, Any] | None:
+        if isinstance(self.answer, Mapping):
+            return dict(self.answer)
+        return None if self._kind is str else self._adapter.json_schema()
+
+    @cached_property
+    def _workflow(self) -> Any:
+        _ = self._schema  # A faulty type fails now, not in the first task.
+
+        async def plan(task: Task[str]) -> Any:
+            return await self._alone(task, task.input)
+
+        generic: Any = AgentResult
+        plan.__annotations__["return"] = generic[self._kind]
+        return define_loop(self.name, plan)
+
+
+@workflow.defn(name="ditto.agent")
+class AgentLoop:
+    """The agent that every worker has. It offers the model only the tools that its input names."""
+
+    @workflow.run
+    async def run(self, task: Task[AgentRequest]) -> AgentResult[Any]:
+        request = task.input
+        agent = Agent[Any](
+            "ditto.agent",
+            request.tools,
+            request.instructions,
+            answer=request.answer_schema,
+            verifier=request.verifier,
+            mcp=request.mcp,
+            budget=request.budget,
+        )
+        return await agent._alone(task, request.goal)
+
+
+def _name(tool: Named) -> str:
+    return tool if isinstance(tool, str) else tool.name

@@ -1,0 +1,54 @@
+"""The two controller tools that open and close an agent's run."""
+
+from datetime import datetime
+
+from pydantic import JsonValue
+
+from ditto_runtime import Artifact, Catalog, ContextItem, ContextRef, Message, Stored, ToolContract, Value
+
+from ._shapes import StopReason, Tally, Turn
+
+
+class Opening(Value):
+    goal: str | Artifact
+    instructions: str = ""
+    tools: tuple[str, ...] = ()
+    discovered: Stored[Catalog] | None = None
+    base: Catalog = Catalog()
+    """The parts of the catalog that do not come from the worker."""
+    verifier: str | None = None
+    now: datetime
+
+
+class Ending(Value):
+    stop_reason: StopReason
+    detail: str = ""
+    answer: str | None = None
+    """As the model wrote it."""
+    verification: JsonValue = None
+    tally: Tally
+
+
+class Closing(Value):
+    context: ContextRef
+    pending: tuple[ContextItem, ...] = ()
+    ending: Ending
+
+
+class Closed(Value):
+    ending: Ending
+    turns: Stored[tuple[Turn, ...]]
+
+
+class Opened(Value):
+    """What the first run recorded, and how it ended if it did."""
+
+    scope: str
+    system: Message
+    catalog: Artifact
+    started_at: datetime
+    closed: Closed | None = None
+
+
+OPEN = ToolContract("ditto_agent_open", Opening, Opened)
+CLOSE = ToolContract("ditto_agent_close", Closing, Closed)

@@ -1,0 +1,259 @@
+"""The agent Loop: decide, act and observe, until there is an answer or a budget is spent."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pydantic import Field, JsonValue
+from temporalio import workflow
+
+from ditto_runtime import (
+    Action,
+    Artifact,
+    ContextItem,
+    ContextRef,
+    Decision,
+    DittoError,
+    Loop,
+    Message,
+    ToolCall,
+    Usage,
+    Value,
+    digest,
+)
+
+from . import _graphs as graphs
+from ._contracts import Closed, Closing, Ending
+from ._shapes import StopReason, Tally
+from ._transcript import outcome_of
+from ._watching import CallEvent, CallLog
+
+if TYPE_CHECKING:
+    from ._agent import Agent
+
+CHECKPOINTS = ("decision", "observation")
+Continue = Callable[[JsonValue], Awaitable[NoReturn]]
+
+# Shares of the model's window.
+_COMPACT_ABOVE, _COMPACT_TO, _NEVER_ABOVE = 0.8, 0.5, 0.95
+_OUTCOMES_REMEMBERED = 512
+_VERIFIER_FAULTS = ("TOOL_NOT_FOUND", "PERMISSION_DENIED", "TOOL_TIMEOUT", "TOOL_CANCELLED", "TOOL_IO_ERROR")
+
+
+class State(Value):
+    """All that passes from one turn to the next, and so through continue-as-new. Its size has a bound."""
+
+    model_config = Value.model_config | {"frozen": False}
+
+    catalog: Artifact
+    context: ContextRef
+    pending: list[ContextItem] = Field(default_factory=list)
+    """What the next turn adds to the Context."""
+    window: int = 2**31
+    """The smallest context window that a decision has told of."""
+    scale: float = 1
+    """How many tokens the provider has counted for each that was estimated."""
+    tally: Tally
+    tokens: int = 0
+    """Like the tally's usage, with estimates where a provider gave none."""
+    seen: dict[str, int] = Field(default_factory=dict)
+    """How often each of the latest distinct outcomes has occurred."""
+
+
+class _Stop(Exception):
+    def __init__(self, reason: StopReason, detail: str) -> None:
+        self.reason, self.detail = reason, detail
+
+
+class Solving:
+    """One agent at work on one goal."""
+
+    def __init__(self, agent: "Agent[Any]", loop: Loop, state: State) -> None:
+        self.agent, self.budget, self.loop, self.state = agent, agent.budget, loop, state
+        self.log = CallLog.current()
+
+    async def run(self, continue_as_new: Continue | None) -> Closed:
+        state = self.state
+        try:
+            while (ending := await self._turn(state.tally.model_calls)) is None:
+                if continue_as_new is not None and self.loop.should_continue_as_new:
+                    await continue_as_new(state.model_dump(mode="json", exclude_defaults=True))
+        except _Stop as stop:
+            ending = Ending(stop_reason=stop.reason, detail=stop.detail, tally=state.tally)
+        closing = Closing(context=state.context, pending=tuple(state.pending), ending=ending)
+        return await self.loop.run(graphs.close, closing, key="agent-close")
+
+    async def _turn(self, step: int) -> Ending | None:
+        self._need_model_call()
+        decision = await self._decide(step)
+        self.loop.checkpoint("decision")
+        if decision.kind == "answer":
+            return await self._verify(step, decision.text)
+        if decision.kind == "actions":
+            await self._act(step, decision)
+        elif self.agent.strict and decision.kind != "bad_answer":
+            raise _Stop("invalid_decision", decision.text)
+        return None
+
+    def _need_model_call(self) -> None:
+        budget = self.budget
+        if self.state.tally.model_calls >= budget.max_steps:
+            raise _Stop("max_steps", f"The limit of {budget.max_steps} model calls was reached.")
+        if budget.max_tokens is not None and self.state.tokens >= budget.max_tokens:
+            raise _Stop("max_tokens", f"The limit of {budget.max_tokens:,} tokens was reached.")
+
+    async def _decide(self, step: int) -> Decision:
+        state = self.state
+        if self._size() > state.window * _COMPACT_ABOVE:
+            await self._compact(f"compact-{step}")
+        size = self._size()
+        decision = await self._sample(f"decision-{step}")
+        if (
+            decision.kind == "overflow"
+        ):  # The window is smaller than the profile says, or the estimate too low.
+            state.window = min(state.window, int(size * _COMPACT_ABOVE))
+            await self._compact(f"compact-{step}-again")
+            size = self._size()
+            decision = await self._sample(f"decision-{step}-again")
+        if decision.kind == "overflow":
+            raise _Stop("context_window", decision.text)
+        usage = decision.usage or Usage()
+        state.tokens += usage.input_tokens + usage.output_tokens or self._size()
+        state.scale = max(1, round(state.scale * usage.input_tokens / size, 2))
+        self._count(
+            model_calls=step + 1,
+            usage=state.tally.usage + usage,
+            scripted=state.tally.scripted or decision.scripted,
+        )
+        return decision
+
+    async def _sample(self, key: str) -> Decision:
+        state = self.state
+        deciding = graphs.Deciding(
+            context=state.context,
+            catalog=state.catalog,
+            add=tuple(state.pending),
+            generation=self.agent.generation,
+            strict=self.agent.strict,
+            saved_only=self._is_late(),
+        )
+        try:
+            decision = await self.loop.run(graphs.decide, deciding, key=key)
+        except DittoError as error:
+            raise self._stop_for(error) from None
+        state.context, state.pending = decision.context, []
+        state.window = min(state.window, decision.context_window)
+        return decision
+
+    async def _compact(self, key: str) -> None:
+        state = self.state
+        limit, target = (
+            max(int(state.window * share / state.scale) - state.catalog.size // 4, 0)
+            for share in (_NEVER_ABOVE, _COMPACT_TO)
+        )
+        compacting = graphs.Compacting(
+            context=state.context, add=tuple(state.pending), max_tokens=limit, target_tokens=target
+        )
+        try:
+            state.context, state.pending = await self.loop.run(graphs.compact, compacting, key=key), []
+        except DittoError as error:
+            raise self._stop_for(error) from None
+
+    async def _act(self, step: int, decision: Decision) -> None:
+        state, limit = self.state, self.budget.max_actions
+        count = sum(map(len, decision.waves))
+        self._need_model_call()  # Without one, nobody would read the results.
+        if limit is not None and state.tally.action_calls + count > limit:
+            raise _Stop("max_actions", f"The model asked for more than the limit of {limit} tool calls.")
+        # One turn's results take at most a quarter of the window, at four bytes a token.
+        max_bytes = max(min(self.agent.max_result_bytes, int(state.window / state.scale / count)), 200)
+        width, first = self.agent.max_concurrency, 0
+        for wave in decision.waves:
+            for start in range(0, len(wave), width):
+                actions = wave[start : start + width]
+                calls = [self._call(step, first + i, action, max_bytes) for i, action in enumerate(actions)]
+                self._observe(actions, await asyncio.gather(*calls, return_exceptions=True))
+                first += len(actions)
+
+    async def _call(self, step: int, index: int, action: Action, max_bytes: int) -> ContextItem:
+        key = f"action-{step}-{index}"
+        acting = graphs.Acting(id=key, action=action, max_bytes=max_bytes, saved_only=self._is_late())
+        if not acting.saved_only:
+            self.log.events.append(CallEvent(step=step, call=action.call))
+        item = await self.loop.run(graphs.act, acting, key=key)
+        self.log.events.append(CallEvent(step=step, call=action.call, result=outcome_of(item)))
+        return item
+
+    def _observe(self, actions: tuple[Action, ...], results: list[ContextItem | BaseException]) -> None:
+        done = [
+            (action, item)
+            for action, item in zip(actions, results, strict=True)
+            if isinstance(item, ContextItem)
+        ]
+        self.state.pending += [item for _, item in done]
+        self._count(action_calls=self.state.tally.action_calls + len(done))
+        failures = [self._stop_for(error) for error in results if isinstance(error, BaseException)]
+        if failures:
+            raise min(failures, key=lambda failure: isinstance(failure, _Stop))
+        self.loop.checkpoint("observation")
+        limit = self.budget.max_repeated_actions
+        for action, item in done:
+            if limit is not None and self._occurrences(action, item) >= limit:
+                raise _Stop(
+                    "no_progress", f"The same call to {action.call.name} had the same outcome {limit} times."
+                )
+
+    def _occurrences(self, action: Action, item: ContextItem) -> int:
+        asked = action.model_dump(mode="json", include={"call": {"name", "arguments"}, "arguments": True})
+        got = outcome_of(item).model_dump(
+            mode="json", include={"status": True, "code": True, "output": {"payload"}}
+        )
+        seen, key = self.state.seen, digest([asked, got])[:12]
+        seen[key] = seen.pop(key, 0) + 1
+        if len(seen) > _OUTCOMES_REMEMBERED:
+            del seen[next(iter(seen))]
+        return seen[key]
+
+    async def _verify(self, step: int, text: str) -> Ending | None:
+        agent, verification = self.agent, None
+        problem = agent._misfit(text)
+        if problem is None and agent._verifier is not None:
+            answer = text if agent._schema is None else json.loads(text)
+            arguments = answer if isinstance(answer, dict) else {"answer": answer}
+            call = ToolCall(id="verify", name=agent._verifier, arguments=arguments)
+            result = await self.loop.run(graphs.verify, call, key=f"verification-{step}")
+            said, value = result.output.text_content(), result.output.structured_value()
+            if result.code in _VERIFIER_FAULTS:
+                raise DittoError(result.code, f"The verifier {call.name} did not run: {said}")
+            problem = said if result.is_error else None
+            verification = said if value is None and said != "null" else value
+        if problem is None:
+            return Ending(
+                stop_reason="completed", answer=text, verification=verification, tally=self.state.tally
+            )
+        feedback = Message(role="user", content=f"Your answer was rejected: {problem[:8000]}")
+        self.state.pending.append(ContextItem(id=f"verification-{step}", content=feedback))
+        return None
+
+    def _size(self) -> int:
+        """Estimate the next request's tokens."""
+        state = self.state
+        pending = sum(item.content.tokens for item in state.pending)
+        return int((state.catalog.size // 4 + state.context.tokens + pending) * state.scale)
+
+    def _is_late(self) -> bool:
+        """Past the deadline a re-run still goes through what was saved, so that its result tells all that was done."""
+        limit = self.budget.deadline_seconds
+        return limit is not None and (workflow.now() - self.state.tally.started_at).total_seconds() >= limit
+
+    def _stop_for(self, error: BaseException) -> BaseException:
+        """Give the partial ending that an error stands for, or else the error."""
+        if isinstance(error, DittoError) and error.code == "NOT_SAVED":
+            return _Stop("deadline", f"The deadline of {self.budget.deadline_seconds:g} seconds passed.")
+        if isinstance(error, DittoError) and error.code == "BUDGET_UNSATISFIABLE":
+            return _Stop("context_window", error.message)
+        return error
+
+    def _count(self, **counters: object) -> None:
+        self.state.tally = self.state.tally.model_copy(update=counters)
