@@ -1,3 +1,7 @@
 """The tools of job recovery."""
 
-COMPONENTS: list[object] = []
+from ditto_workflows.jobs import JobRecovery
+
+from . import _publish, _tools, _verify
+
+COMPONENTS: list[object] = [JobRecovery, _tools, _verify, _publish]

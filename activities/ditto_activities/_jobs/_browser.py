@@ -1,0 +1,111 @@
+"""Fetches a job's result from its portal, in headless Chromium."""
+
+import asyncio
+import os
+import shutil
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ditto_runtime import DittoError, ToolError
+
+from ._case import Case
+from ._service import MAX_BYTES, send
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, BrowserType, Route
+
+_ACTION_SECONDS = 10
+_PAGE_BYTES = 10_000_000
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
+# Playwright does not intercept everything, redirects and WebSockets least of all. So the browser can reach no
+# address itself, and the worker makes its requests for it.
+_NO_NETWORK = [
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--no-proxy-server",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+]
+_ABOUT_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding", "connection")
+
+
+@dataclass(frozen=True)
+class Visit:
+    download: bytes
+    screenshot: bytes
+
+
+async def visit_portal(case: Case) -> Visit:
+    try:
+        from playwright.async_api import Error, async_playwright
+    except ImportError:
+        raise DittoError(
+            "BROWSER_UNAVAILABLE", "Browser delivery needs Playwright: pip install 'ditto-runtime[browser]'."
+        ) from None
+    refused: list[str] = []
+    async with async_playwright() as playwright:
+        try:
+            browser = await playwright.chromium.launch(
+                executable_path=_program(playwright.chromium), args=_NO_NETWORK
+            )
+        except Error as error:
+            raise DittoError(
+                "BROWSER_UNAVAILABLE", f"Chromium did not start: {error.message[:500]}"
+            ) from None
+        try:
+            return await _use(browser, case, refused)
+        except Error as error:
+            causes = " ".join([error.message.partition("\n")[0][:300], *refused[:3]])
+            raise ToolError(f"The portal gave no download: {causes}", code="OPERATION_FAILED") from None
+        finally:
+            await browser.close()
+
+
+def _program(chromium: "BrowserType") -> str:
+    if os.path.exists(chromium.executable_path):
+        return chromium.executable_path
+    if found := next(filter(None, map(shutil.which, _PROGRAMS)), None):
+        return found
+    raise DittoError(
+        "BROWSER_UNAVAILABLE",
+        "Browser delivery needs Chromium. Run `playwright install chromium`, or put `chromium` on the PATH.",
+    )
+
+
+async def _use(browser: "Browser", case: Case, refused: list[str]) -> Visit:
+    request = case.request
+
+    async def relay(route: "Route") -> None:
+        try:
+            await _relay(route, case)
+        except ToolError as error:
+            refused.append(error.message)
+            await route.abort("blockedbyclient")
+
+    context = await browser.new_context(service_workers="block", viewport={"width": 1024, "height": 640})
+    context.set_default_timeout(max(_ACTION_SECONDS, request.http_timeout_seconds) * 1000)
+    await context.route("**/*", relay)
+    page = await context.new_page()
+    await page.goto(f"{request.origin}/portal?job_id={request.job_id}")
+    await page.get_by_label("Job ID").fill(request.job_id)
+    await page.get_by_role("button", name="Find").click()
+    link = page.get_by_role("link", name="Download CSV")
+    await link.wait_for()
+    screenshot = await page.screenshot()
+    async with page.expect_download() as started:
+        await link.click()
+    path = await (await started.value).path()
+    if path.stat().st_size > MAX_BYTES:
+        raise ToolError(f"The download is longer than {MAX_BYTES:,} bytes.", code="OPERATION_FAILED")
+    return Visit(await asyncio.to_thread(path.read_bytes), screenshot)
+
+
+async def _relay(route: "Route", case: Case) -> None:
+    """Make one of the page's requests. The tool is a read, so the page may only read."""
+    wanted, origin = route.request, case.request.origin
+    if wanted.method != "GET" or not wanted.url.startswith(f"{origin}/"):
+        raise ToolError(f"Refused {wanted.method} {wanted.url[:100]}: the page may only read from {origin}.")
+    target = wanted.url.removeprefix(origin)
+    response = await send(case, "GET", target, headers=await wanted.all_headers(), max_bytes=_PAGE_BYTES)
+    if 300 <= response.status < 400:
+        raise ToolError(f"Refused a redirect from {target[:100]}.")
+    headers = {name: value for name, value in response.headers.items() if name not in _ABOUT_THE_WIRE}
+    await route.fulfill(status=response.status, headers=headers, body=response.body)

@@ -1,0 +1,138 @@
+"""The job service's HTTP API, and the checks on what it answers."""
+
+import asyncio
+import csv
+import functools
+import io
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from ditto_runtime import ToolError
+from ditto_runtime._errors import explain_invalid
+
+from ._case import Case
+
+MAX_BYTES = 20_000
+_HEADER = ["job_id", "quantity", "unit_cents", "total_cents"]
+
+
+class About(BaseModel):
+    job_id: str
+
+
+class State(About):
+    state: str
+    error_code: str | None = None
+    retries: int
+
+    @property
+    def complete(self) -> bool:
+        return self.state == "completed"
+
+
+class Logs(State):
+    logs: list[str] | str
+
+
+class Export(About):
+    csv: str
+
+
+AboutT = TypeVar("AboutT", bound=About)
+
+
+class Unanswered(ToolError):
+    """No usable answer came, so a request that changes something may have done so."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code="OPERATION_FAILED")
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+async def ask(case: Case, method: str, path: str, kind: type[AboutT]) -> AboutT:
+    """Call a route about the task's job. A status other than 200 raises `HTTP_<status>`."""
+    request = case.request
+    response = await send(case, method, f"{path}?job_id={request.job_id}")
+    if response.status != 200:
+        said = " ".join(response.body.decode(errors="replace").split())[:200]
+        advice = "It may be tried again." if response.status == 503 else "Trying again will not help."
+        raise ToolError(f"{path} answered {response.status}: {said} {advice}", code=f"HTTP_{response.status}")
+    try:
+        answer = kind.model_validate_json(response.body)
+    except ValidationError as error:
+        raise Unanswered(f"The answer of {path} is not valid: {explain_invalid(error)}.") from None
+    if answer.job_id != request.job_id:
+        raise Unanswered(f"The answer of {path} is about another job.")
+    return answer
+
+
+async def send(
+    case: Case,
+    method: str,
+    target: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    max_bytes: int = MAX_BYTES,
+) -> Response:
+    """Send one request to a path of the permitted origin, and follow no redirect."""
+    import httpx
+
+    assert target.startswith("/")
+    origin, seconds, path = case.request.origin, case.request.http_timeout_seconds, target.partition("?")[0]
+    own = {"idempotency-key": case.context.task_id, "accept-encoding": "identity"}
+    # Plain HTTP is loopback, which no proxy should be asked for.
+    client = httpx.AsyncClient(verify=_trust(), trust_env=origin.startswith("https:"), timeout=None)
+    content = bytearray()
+    try:
+        async with (
+            client,
+            asyncio.timeout(seconds),
+            client.stream(method, origin + target, headers={**(headers or {}), **own}) as response,
+        ):
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > max_bytes:
+                    raise Unanswered(f"The answer of {path} is longer than {max_bytes:,} bytes.")
+    except TimeoutError:
+        raise Unanswered(f"{path} did not answer within {seconds:g} seconds.") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unanswered(f"The connection for {path} failed ({type(error).__name__}).") from None
+    return Response(response.status_code, dict(response.headers), bytes(content))
+
+
+def total_cents(text: str, job_id: str) -> int:
+    """Read a result's total, or raise unless it is this job's and an exact product of positive integers."""
+    try:
+        rows = [row for row in csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline="")) if row]
+    except csv.Error:
+        rows = []
+    if len(rows) != 2 or rows[0] != _HEADER or len(rows[1]) != len(_HEADER):
+        problem = f"is not the header {','.join(_HEADER)} and one row"
+    elif rows[1][0] != job_id:
+        problem = "is for another job"
+    elif not all(re.fullmatch(r"[1-9][0-9]{0,17}", cell) for cell in rows[1][1:]):
+        problem = "has a figure that is not a positive integer of up to 18 digits"
+    elif int(rows[1][1]) * int(rows[1][2]) != int(rows[1][3]):
+        problem = "has a total that is not the quantity times the unit price"
+    else:
+        return int(rows[1][3])
+    raise ToolError(f"The result's CSV {problem}.", code="OPERATION_FAILED")
+
+
+@functools.cache
+def _trust() -> ssl.SSLContext:
+    """Load the certificate authorities once. It takes longer than a request."""
+    import httpx
+
+    return httpx.create_ssl_context()

@@ -1,0 +1,27 @@
+"""The tools that only the workflow calls. Each is fresh: a re-run checks again."""
+
+from ditto_runtime import Stored, ToolContract, Value
+
+from ..agent import Turn
+from ._request import JobRequest
+from ._shapes import Counts, JobClaim, JobResult
+
+
+class Verified(Value):
+    verification_id: str
+
+
+class Findings(Value):
+    """How the agent ended. Without `verified`, it stopped early."""
+
+    verified: Verified | None
+    stop_reason: str
+    turns: Stored[tuple[Turn, ...]]
+    usage: Counts
+    scripted: bool
+
+
+AUTHORIZE = ToolContract("react_authorize", JobRequest, str)
+VERIFY = ToolContract("react_verify", JobClaim, Verified)
+REPORT = ToolContract("react_report", Findings, str)
+PUBLISH = ToolContract("react_publish", JobRequest, JobResult)

@@ -1,0 +1,85 @@
+"""What the model claims, what the product verifies, and what a task delivers."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from ditto_runtime import Stored, ToolCall, Value
+
+Status = Literal["completed", "needs_human", "partial"]
+
+
+class JobClaim(Value):
+    """The final answer."""
+
+    status: Literal["completed", "needs_human"]
+    summary: Annotated[str, Field(max_length=1600)]
+    total_cents: Annotated[int, Field(strict=True)] | None
+    evidence_ids: Annotated[tuple[Annotated[str, Field(max_length=200)], ...], Field(max_length=12)]
+
+
+class Verification(Value):
+    """`verification/<its SHA-256>.json`: the receipt of a claim that held. The summary is not the model's."""
+
+    fingerprint: str
+    status: Literal["completed", "needs_human"]
+    total_cents: int | None
+    evidence_ids: tuple[str, ...]
+    summary: str
+
+
+class Observation(Value):
+    """The outcome of one action. A success has `evidence_id` and `data`, anything else `code` and `error`."""
+
+    call_id: str
+    tool: str
+    status: str
+    evidence_id: str | None = None
+    data: JsonValue = None
+    code: str | None = None
+    error: str | None = None
+
+
+class Turn(Value):
+    step: int
+    actions: tuple[ToolCall, ...]
+    observations: tuple[Observation, ...]
+
+
+class Counts(Value):
+    model_calls: int
+    action_calls: int
+    started_at: datetime
+
+
+class JobReport(Value):
+    """`report.json`. A `partial` report has no total, evidence or receipt."""
+
+    format: Literal[1] = 1
+    request_id: str
+    goal: str
+    status: Status
+    stop_reason: str
+    summary: str
+    total_cents: int | None = None
+    evidence_ids: tuple[str, ...] = ()
+    verification_id: str | None = None
+    turns: tuple[Turn, ...]
+    usage: Counts
+    scripted: bool
+    """A script stood in for the model."""
+    generated_at: datetime
+
+
+class JobResult(Value):
+    """What the workflow returns. `files` gives each path's SHA-256, as `export_files` takes them."""
+
+    task_id: str
+    status: Status
+    stop_reason: str
+    summary: str
+    total_cents: int | None
+    scripted: bool
+    report: Stored[JobReport]
+    files: dict[str, str]
