@@ -22,7 +22,8 @@ from ditto_workflows.analysis._contracts import (
 )
 
 from .._parts import read_text
-from ._work import HOUR, fetch
+from ._code._project import open_project
+from ._work import HOUR
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -71,34 +72,30 @@ async def verify(explanation: Explanation, context: ToolContext) -> Interpretati
 async def problems(
     interpretation: Interpretation, of: Check, reviews: bool, context: ToolContext
 ) -> list[str]:
-    """Check citations and numbers against the outcome, and a review's issues against the snapshot."""
+    """Check citations and numbers against the outcome, and a review's issues against the snapshot.
+
+    A review may end without an issue, unless the outcome's evidence has `fault_found`.
+    """
     from .._evidence import check_interpretation
 
     outcome = await of.outcome.load(context.artifacts)
-    folder = await _project(of, context) if reviews else None
+    folder = await open_project(of.material, context) if reviews else None
     return await asyncio.to_thread(
         check_interpretation,
         interpretation,
         outcome.result,
         instruction=of.request.instruction or "",
         sources=folder and (lambda path: _source_text(folder, path)),
-        needs_issues=reviews,
+        needs_issues=reviews and outcome.evidence.get("fault_found") is True,
     )
-
-
-async def _project(of: Check, context: ToolContext) -> Path:
-    from .._repository import extract
-
-    folder = context.temp_dir / "project"
-    await asyncio.to_thread(extract, await fetch(context, of.material.stored["project"]), folder)
-    return folder
 
 
 def _source_text(folder: Path, path: str) -> str | None:
     from .._repository import source_lines
 
     try:
-        return "\n".join(source_lines(folder, path))
+        # A lone carriage return ends no line in what the model was shown.
+        return "\n".join(source_lines(folder, path)).replace("\r", " ")
     except DittoError:
         return None
 

@@ -50,7 +50,9 @@ def check_interpretation(
 
     counts = [len(shown.entries), shown.omitted] if shown.omitted else []
     if needs_issues and not interpretation.issues:
-        problems.append("Report at least one issue, with its file, line number and the exact line.")
+        problems.append(
+            "The result shows a fault. Report at least one issue, with its file, line number and the exact line."
+        )
     for index, issue in enumerate(interpretation.issues):
         if faults := list(_issue_faults(issue, sources)):
             problems += [f"issues[{index}]: {fault}" for fault in faults]

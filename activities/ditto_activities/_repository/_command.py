@@ -19,7 +19,8 @@ PYTEST_XML = ".ditto-results/pytest.xml"
 JUNIT_XML = ".ditto-results/junit.xml"
 NODE_TAP = ".ditto-results/node.tap"
 
-# Arguments: the command, the Node module, more Node options, then reports that must not be stale.
+# Arguments: the command, the Node module, more Node options, a stand-in for npm, then reports that must not be stale.
+# A src layout is put on the path, as an editable install would, ahead of any copy that the image holds.
 # pytest overwrites its report, so it gets a pipe, which keeps every run. Descriptor 8 holds the pipe open.
 _WRAPPER = r"""
 DITTO_ROOT=$(pwd -P); results=$DITTO_ROOT/.ditto-results; command=$1
@@ -30,7 +31,15 @@ export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} --junitxml=\$DITTO_ROOT/.ditto-results
 PYTEST_ADDOPTS="$PYTEST_ADDOPTS --continue-on-collection-errors --maxfail=0"
 export NODE_OPTIONS="${NODE_OPTIONS-} --require=\"$results/node.cjs\" --test-reporter=\"$results/node.cjs\""
 NODE_OPTIONS="$NODE_OPTIONS --test-reporter-destination=stdout $3"
-shift 3; rm -f -- "$@"
+if ! command -v npm >/dev/null; then
+    mkdir "$results/bin"; printf %s "$4" >"$results/npm.cjs"; PATH=$PATH:$results/bin
+    printf '#!/bin/sh\nexec node "$DITTO_ROOT/.ditto-results/npm.cjs" "$@"\n' >"$results/bin/npm"
+    chmod +x "$results/bin/npm"
+fi
+if [ -d src ] && [ ! -e src/__init__.py ] && { [ -e pyproject.toml ] || [ -e setup.py ]; }; then
+    export PYTHONPATH="$DITTO_ROOT/src${PYTHONPATH:+:$PYTHONPATH}"
+fi
+shift 4; rm -f -- "$@"
 exec 8<>"$results/pipe" 9<"$results/pipe"
 cat <&9 8>&- >"$results/pytest.xml" &
 sh -c "$command" 8>&- 9<&-
@@ -62,6 +71,28 @@ module.exports = async function* (events) {
   }
 };
 """
+
+# For images with Node and no npm, such as the default one: `npm test` and `npm run NAME`, with pre and post scripts.
+_NPM = r"""
+const words = process.argv.slice(2), cut = words.includes("--") ? words.indexOf("--") : words.length;
+const own = words.slice(0, cut).filter((word) => !["-s", "--silent"].includes(word));
+const runs = ["run", "run-script"].includes(own[0]), [name, ...rest] = runs ? own.slice(1) : ["test", ...own.slice(1)];
+if (!(runs || ["test", "t"].includes(own[0])) || rest.some((word) => word.startsWith("-"))) {
+  console.error("npm is not installed. Without it, only `npm test` and `npm run NAME` work, with no options.");
+  process.exit(127);
+}
+const scripts = require(process.cwd() + "/package.json").scripts || {};
+if (!scripts[name]) { console.error(`Missing script: "${name}"`); process.exit(1); }
+for (const step of ["pre" + name, name, "post" + name].filter((step) => scripts[step])) {
+  const extra = step === name ? [...rest, ...words.slice(cut + 1)] : [];
+  const PATH = `${process.cwd()}/node_modules/.bin:${process.env.PATH}`;
+  const { status } = require("node:child_process").spawnSync(
+    "sh", ["-c", scripts[step] + (extra.length ? ' "$@"' : ""), "sh", ...extra],
+    { stdio: "inherit", env: { ...process.env, PATH, npm_lifecycle_event: step } },
+  );
+  if (status !== 0) process.exit(status ?? 1);
+}
+"""
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _NODE_TEST = re.compile(r"(^|/)(test/.*|test|test-[^/]*|[^/]*[-_.]test)\.[cm]?js$")
 
@@ -81,7 +112,7 @@ class TestCommand(Value):
 
 
 def prepare_test_command(command: str | None, folder: Path) -> TestCommand:
-    """Raises NO_TESTS if there is no command and no clear default, or INVALID_INPUT for a malformed one."""
+    """Raises NO_TESTS if there is no command and no test, or INVALID_INPUT for a malformed or ambiguous one."""
     command = _detect(folder) if command is None else command
     try:
         if "\0" in command or not shlex.split(command, comments=True):
@@ -101,7 +132,7 @@ def prepare_test_command(command: str | None, folder: Path) -> TestCommand:
     reports = sorted(path for path in own if re.fullmatch(r"\w[\w. /-]*", path) and ".." not in path)
     return TestCommand(
         command=command,
-        argv=["sh", "-c", _WRAPPER, "sh", command, _NODE_MODULE, " ".join(options), *reports],
+        argv=["sh", "-c", _WRAPPER, "sh", command, _NODE_MODULE, " ".join(options), _NPM, *reports],
         env={"PYTHONDONTWRITEBYTECODE": "1", "npm_config_update_notifier": "false"},
         collect=[PYTEST_XML, NODE_TAP, JUNIT_XML, *reports],
     )
@@ -124,7 +155,7 @@ def _detect(folder: Path) -> str:
         return found[0]
     if found:
         raise DittoError(
-            "NO_TESTS",
+            "INVALID_INPUT",
             f"The project has both Python and Node tests. Choose with --test-command: {found[0]!r}, "
             f"{found[1]!r} or {' && '.join(found)!r}.",
         )

@@ -26,6 +26,7 @@ class Sandbox:
         self.settings = settings or SandboxSettings()
         self._chosen: Engine | None = None
         self._choosing = threading.Lock()
+        self._tidied = False
 
     async def run(
         self,
@@ -51,6 +52,10 @@ class Sandbox:
         cancelled = threading.Event()
         try:
             engine = await _in_thread(self._engine)
+            if not self._tidied:
+                self._tidied = True
+                with contextlib.suppress(DittoError):  # What a dead worker left must not fail this run.
+                    await _in_thread(engine.reap)
             isolation = await _in_thread(lambda: engine.prepare(image, cancelled))
             isolation["limits"] = self._limits() | {"seconds": seconds}
             running = _in_thread(Exchange(engine, isolation, job, self.settings, cancelled).run)

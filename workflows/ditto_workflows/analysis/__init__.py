@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ._code import CODE_MODES
+from ._code import CODE_MODES, PROJECT, PROJECT_LOOKUPS
 from ._data import DATA_MODES
 from ._interpretation import Citation, Insight, Interpretation, Issue
 from ._mode import Mode
@@ -16,6 +16,8 @@ MODES: Mapping[str, Mode] = {mode.name: mode for mode in [QUERY, *DATA_MODES, *C
 
 __all__ = [
     "MODES",
+    "PROJECT",
+    "PROJECT_LOOKUPS",
     "TABLES",
     "Check",
     "Citation",

@@ -97,7 +97,7 @@ class Analysis:
 
     async def _plan_and_execute(self, material: Material) -> Executed:
         mode, request = self.mode, self.request
-        lookups = {tool.name: tool for tool in mode.lookups} if material.partial else {}
+        lookups = {tool.name: tool for tool in mode.lookups} if material.partial and mode.max_lookups else {}
         if request.plan is not None or not (mode._takes_arguments or (lookups and request.explain)):
             given = request.model_copy(update={"plan": request.plan or Plan(tool=mode.tool.name)})
             proposal = Proposal(request=given, material=material, tools=(mode.tool.name,))
@@ -105,7 +105,8 @@ class Analysis:
             self.loop.checkpoint("plan")
             return await self._execute(planned, material, "given")
 
-        system = Message(role="system", content=f"{mode.prompt}\n\n{prompts.PLAN}")
+        rules = [mode.prompt, *[mode._lookups_prompt] * bool(lookups), prompts.PLAN]
+        system = Message(role="system", content="\n\n".join(rules))
         asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
         exchange = await _Exchange.open(self, "plan", graphs.plan, [system, asking])
         found: list[Artifact] = []
@@ -113,25 +114,34 @@ class Analysis:
         for turn in count():
             offered = lookups if steps_left > 0 else {}
             reply = await exchange.ask(mode._schemas[bool(offered)])
-            planned_lookup = False
             try:
                 tools = (mode.tool.name, *offered)
                 proposal = Proposal(
                     request=request, material=material, tools=tools, reply=reply.message.parts[0]
                 )
                 planned = await self.loop.run(graphs.read_plan, proposal, key=f"read-plan-{turn}")
-                if planned_lookup := planned.tool in offered:
+                if planned.tool in offered:
                     steps_left -= 1
-                    execution = graphs.Execution(tool=_name(offered[planned.tool]), job=planned.job)
-                    found.append(await self.loop.run(graphs.look, execution, key=f"lookup-{turn}"))
-                    await exchange.answer(found[-1], *[prompts.NO_MORE_LOOKUPS] * (steps_left == 0))
+                    seen = await self._look(offered[planned.tool], planned, turn)
+                    found += [seen] if isinstance(seen, Artifact) else []
+                    await exchange.answer(seen, *[prompts.NO_MORE_LOOKUPS] * (steps_left == 0))
                     continue
                 self.loop.checkpoint("plan")
                 executed = await self._execute(planned, material, str(turn))
                 return executed.model_copy(update={"lookups": tuple(found), "author": _author(reply)})
             except DittoError as error:
-                await exchange.refuse(error, counts=not planned_lookup)
+                await exchange.refuse(error)
         raise AssertionError("unreachable")
+
+    async def _look(self, tool: ToolContract[Any, str], planned: Planned, turn: int) -> Artifact | str:
+        """Give what a lookup found, or why it was refused. A refusal costs a lookup, and no repair."""
+        execution = graphs.Execution(tool=_name(tool), job=planned.job)
+        try:
+            return await self.loop.run(graphs.look, execution, key=f"lookup-{turn}")
+        except DittoError as error:
+            if not _is_correctable(error, self.mode):
+                raise
+            return f"That was refused:\n{error.message}"
 
     async def _execute(self, planned: Planned, material: Material, turn: str) -> Executed:
         execution = graphs.Execution(tool=_name(self.mode.tool), job=planned.job)
@@ -214,11 +224,11 @@ class _Exchange:
             graphs.amend, amendment, key=f"amend-{self._stage}-{len(self._replies)}"
         )
 
-    async def refuse(self, error: DittoError, *, counts: bool = True) -> None:
+    async def refuse(self, error: DittoError) -> None:
         """Send a correctable error back to the model, or else raise it."""
-        correctable = error.code in _CORRECTABLE or error.code in self._mode.correctable
-        if correctable and (self._repairs_left or not counts):
-            self._repairs_left -= counts
+        correctable = _is_correctable(error, self._mode)
+        if correctable and self._repairs_left:
+            self._repairs_left -= 1
             return await self.answer(prompts.repair(error.message))
         if correctable or error.code in self._mode.violations:
             await self._forget()
@@ -232,6 +242,10 @@ class _Exchange:
     async def _forget(self) -> None:
         """See to it that a re-run asks again, where it would otherwise fail the same way for ever."""
         await self._loop.run(graphs.forget, tuple(self._replies), key=f"forget-{self._stage}")
+
+
+def _is_correctable(error: DittoError, mode: "Mode") -> bool:
+    return error.code in _CORRECTABLE or error.code in mode.correctable
 
 
 def _name(tool: ToolContract[Any, Any]) -> graphs.ToolName:

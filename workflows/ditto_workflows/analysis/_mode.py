@@ -11,7 +11,7 @@ from pydantic import BaseModel, create_model
 
 from ditto_runtime import DittoError, Task, ToolContract, define_loop
 
-from . import _graphs
+from . import _graphs, _prompts
 from ._loop import Analysis
 from ._request import Request
 from ._shapes import Check, Job, Material, Outcome, Result, Snapshots
@@ -31,7 +31,10 @@ class Mode:
     prompt: str
     """Tells the model what the tool does, and how to use it well."""
     lookups: Sequence[ToolContract[Job[Any], str]] = ()
-    """Tools that the model may use, `max_lookups` times, before it plans on `partial` material."""
+    """Tools that the model may use, `max_lookups` times, before it plans on `partial` material.
+
+    The docstring of each one's arguments tells the model what it does.
+    """
     max_lookups: int = 16
     checks: Sequence[ToolContract[Check, None]] = ()
     correctable: Collection[str] = ()
@@ -79,6 +82,11 @@ class Mode:
     def _schemas(self) -> dict[bool, dict[str, Any]]:
         """The schema of a plan, with the lookups and without."""
         return {True: _plan_schema([self.tool, *self.lookups]), False: _plan_schema([self.tool])}
+
+    @property
+    def _lookups_prompt(self) -> str:
+        purposes = {tool.name: " ".join((_arguments(tool).__doc__ or "").split()) for tool in self.lookups}
+        return _prompts.lookups(purposes, self.max_lookups)
 
     @property
     def _takes_arguments(self) -> bool:

@@ -1,3 +1,5 @@
 """The tools of the code modes."""
 
-COMPONENTS: list[object] = []
+from . import _baseline, _patching, _project, _searching
+
+COMPONENTS: list[object] = [_project, _searching, _baseline, _patching]

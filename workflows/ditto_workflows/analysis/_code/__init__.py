@@ -1,5 +1,6 @@
 """The code modes."""
 
-from .._mode import Mode
+from ._contracts import PROJECT, PROJECT_LOOKUPS
+from ._modes import CODE_MODES
 
-CODE_MODES: list[Mode] = []
+__all__ = ["CODE_MODES", "PROJECT", "PROJECT_LOOKUPS"]
