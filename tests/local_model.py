@@ -29,8 +29,12 @@ def local_model(tmp_path_factory):
     log = folder / "server.log"
     packages = ["--with=gguf", "--with=numpy", "--with=huggingface_hub"]
     command = ["uv", "run", "--no-project", *packages, "python", tool, "--size=135M", f"--port={port}"]
+    # Its threads spin while they wait for each other, which is many times slower beside other tests.
+    env = os.environ | {"LLAMA_ARG_THREADS": "1"}
     with log.open("wb") as output:
-        server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, start_new_session=True)
+        server = subprocess.Popen(
+            command, cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True
+        )
     try:
         deadline = time.monotonic() + 240
         while not _healthy(port):

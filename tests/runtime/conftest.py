@@ -10,6 +10,7 @@ def probe():
 
 @pytest.fixture
 async def ditto(serve, probe):
-    async with serve(plans, extensions=[probe]) as client:
+    # Passed through for speed. The tests that start their own worker, and replay, import it in the sandbox.
+    async with serve(plans, extensions=[probe], passthrough=[plans.__name__]) as client:
         yield client
         probe.release.set()

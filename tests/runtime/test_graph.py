@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 import pytest
-from temporalio.worker import Replayer
 
 from ditto_runtime import Builder, DittoError, DittoPlugin, Ref, graph
+from tests.histories import replayed
 from tests.runtime.plans import Order, Plans, note, steps
 from tests.support import ROOT
 
@@ -83,11 +83,9 @@ async def test_a_result_too_large_for_history_is_a_clear_error(ditto):
 
 async def test_racing_local_and_regular_nodes_replay(ditto):
     tasks = [await ditto.start(Plans.run, steps(["lattice", None]), layout="inline") for _ in range(12)]
-    replayer = Replayer(workflows=[], plugins=[DittoPlugin(Plans)])
     for task in tasks:
         assert await task.result() == [["LANE0", "LANE1", "LANE2", "LANE3"]]
-        [history] = await task.histories()
-        await replayer.replay_workflow(history)
+    assert await replayed([history for task in tasks for history in await task.histories()], Plans) == 12
 
 
 def twice(g: Builder[str]) -> Ref[str]:

@@ -1,7 +1,7 @@
 import pytest
-from temporalio.worker import Replayer
 
-from ditto_runtime import DittoError, DittoPlugin, TaskStopped
+from ditto_runtime import DittoError, TaskStopped
+from tests.histories import replayed
 from tests.runtime.plans import Order, Plans, steps
 
 
@@ -31,9 +31,7 @@ async def test_budget_and_usage_survive_continue_as_new(ditto, model, layout):
     assert (spent.model_calls, spent.scripted) == (3, True)
     assert spent.usage.input_tokens > 0
     histories = await task.histories()
-    assert len(histories) == (7 if layout == "staged" else 4)
-    for history in histories:
-        await Replayer(workflows=[], plugins=[DittoPlugin(Plans)]).replay_workflow(history)
+    assert await replayed(histories, Plans) == (7 if layout == "staged" else 4)
 
 
 async def test_a_plan_cannot_catch_cancellation(ditto, probe, layout):
