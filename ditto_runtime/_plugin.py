@@ -24,6 +24,7 @@ _PASSED_THROUGH = (
     *("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev"),
     *("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
     "httpx",  # Tools that share a module with their Graph commonly import it.
+    "redis",  # Its finalizers import, and the garbage collector can run them on a workflow's thread.
 )
 
 # Worker options that decide how soon a dead worker's tasks move on: (Temporal's default, ours).
