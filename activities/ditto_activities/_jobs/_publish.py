@@ -25,7 +25,7 @@ async def authorize(request: JobRequest, context: ToolContext) -> str:
 async def save_report(findings: Findings, context: ToolContext) -> str:
     """Save the report, unless an earlier run did. Its conclusions are the receipt's, never the model's."""
     case = await Case.resume(context)
-    verification_id = findings.verified and findings.verified.verification_id
+    verification_id = findings.verified.verification_id if findings.verified else None
     if verification_id is None:
         conclusion = {
             "status": "partial",

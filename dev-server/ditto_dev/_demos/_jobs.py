@@ -10,7 +10,7 @@ from ditto_workflows.jobs import JobRequest
 from .._job_service import SCENARIOS as SERVICE_SCENARIOS
 from .._job_service import JobService
 
-_USUAL = {
+_USUAL: dict[str, Any] = {
     "principal": "demo",
     "goal": "Find out why the export failed, recover it if you may, and report its total.",
 }

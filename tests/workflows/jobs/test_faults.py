@@ -13,7 +13,9 @@ from ditto_activities import Settings, set_job_policy
 from ditto_dev import CrashPoint, WorkerProcess
 from ditto_dev._embedded import Embedded
 from ditto_dev._job_script import recover_job
+from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import DittoError, MemoryPatch
+from ditto_workflows.agent import AgentLoop, AgentRequest
 from ditto_workflows.jobs import JobPolicy
 from tests.workflows.jobs.recovery import outcomes, until
 
@@ -49,7 +51,6 @@ async def test_redis_expiry(stack, ditto, tasks):
 
 
 async def test_redis_unavailable_and_memory_unavailable(stack, model, ditto, serve, tasks, tmp_path):
-    """The two outages overlap, since each takes its retries' time."""
     own = tmp_path / "own.sqlite"
 
     def rename(old, new):
@@ -65,13 +66,21 @@ async def test_redis_unavailable_and_memory_unavailable(stack, model, ditto, ser
         try:
             await asyncio.gather(
                 without_redis.fails("STATE_STORE_UNAVAILABLE", "Redis"),
-                without_memory.fails("STATE_STORE_UNAVAILABLE", "memories"),
+                without_memory.fails("MEMORY_BACKEND_ERROR", "own.sqlite"),
             )
         finally:
             stack.resume("redis")
         assert without_redis.asked == without_memory.asked == []
         rename("away", "memories")
         await asyncio.gather(without_redis.ends(), without_memory.ends())
+
+
+async def test_a_service_that_is_down_at_verification_costs_no_model_call(ditto, tasks):
+    task = await tasks.new(ditto, "service_unavailable", "completed")
+    task.before_next_reply(lambda: asyncio.to_thread(task.service.__exit__), once_told="unit_cents")
+    await task.fails("JOB_SERVICE_UNAVAILABLE")
+    task.service.__enter__()
+    assert (await task.ends(retries=0)).usage.model_calls == len(task.asked) == 3
 
 
 async def test_cancelled(ditto, serve, tenant, tasks):
@@ -150,7 +159,18 @@ async def test_input_alone_makes_a_worker_call_no_origin(ditto, tenant, tasks):
     assert task.service.requests() == []
 
 
+async def test_a_general_agent_cannot_use_the_job_tools(ditto, tasks):
+    tasks.scripts["Retry it."] = lambda _: ScriptedReply(calls=[("job_retry", {"job_id": "JOB-204"})])
+    with pytest.raises(DittoError, match="only in a task that"):
+        await ditto.run(AgentLoop.run, AgentRequest(goal="Retry it.", tools=["job_retry"]), layout="inline")
+
+
 async def test_evidence_tampered(stack, ditto, tasks):
+    async def point(record, **change):
+        await ditto.stores.memory.update(
+            ditto.tenant, [MemoryPatch(id=record.id, content=record.content | change)]
+        )
+
     task = await tasks.new(ditto, "evidence_tampered")
     await task.stop_after("report")
     report = json.loads(await ditto.artifacts.get((await task.record("report")).content["sha256"]))
@@ -163,15 +183,20 @@ async def test_evidence_tampered(stack, ditto, tasks):
         await task.fails("EVIDENCE_ALTERED", name)
         path.write_bytes(original)
 
+    saved = await task.record("report")
+    inflated = await ditto.artifacts.put(json.dumps(report | {"total_cents": 2451}))
+    await point(saved, sha256=inflated.sha256)
+    await task.fails("EVIDENCE_ALTERED", "report")
+    await point(saved)
+
     # Altered bytes that are stored under their own hash no longer match the evidence's ID.
     record = await task.record(names[0])
     forged = (await ditto.artifacts.get(record.content["sha256"])).replace(b"2450", b"2451")
-    pointers = [{"sha256": (await ditto.artifacts.put(forged)).sha256}, {"fingerprint": "another task's"}, {}]
-    for change in pointers:
-        await ditto.stores.memory.update(
-            ditto.tenant, [MemoryPatch(id=record.id, content=record.content | change)]
-        )
-        await (task.fails("EVIDENCE_ALTERED") if change else task.ends())
+    for change in [{"sha256": (await ditto.artifacts.put(forged)).sha256}, {"fingerprint": "another task's"}]:
+        await point(record, **change)
+        await task.fails("EVIDENCE_ALTERED", names[0])
+    await point(record)
+    await task.ends()
 
 
 async def test_publication_retry(ditto, tasks):
@@ -203,8 +228,9 @@ async def test_effect_crash_observation_0_0_crash_and_report_crash(stack, settin
         assert len(task.asked) == report.usage.model_calls == 6
         assert task.service.count("GET", "/operation") == operation_reads
 
-    all_dead = asyncio.Barrier(3)
+    all_dead = asyncio.Barrier(4)
     await asyncio.gather(
+        crash("claim_crash", CrashPoint("before_effect", tool="job_retry"), 0, 2),
         crash("effect_crash", CrashPoint("after_effect", tool="job_retry"), 1, 2),
         crash("observation_0_0_crash", CrashPoint("after", node="INTERACTION.OBSERVE"), 0, 1),
         crash("report_crash", CrashPoint("after", step="report/save"), 1, 1),

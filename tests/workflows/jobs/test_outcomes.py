@@ -215,3 +215,10 @@ async def test_a_result_that_changed_since_it_was_read_is_rejected(ditto, tasks)
     task = await tasks.new(ditto, "stale", "completed", script=script, max_steps=4)
     await task.ends("partial", reason="max_steps", retries=0)
     assert "differs from the service's current one" in task.asked[-1].text
+
+
+async def test_a_stored_runbook_with_a_long_entry(ditto, tasks):
+    entry = "E_TRANSIENT: " + "Retry once. " * 800 + "Done."
+    runbook = await ditto.artifacts.put(f"\ufeff{entry}\r\nE_TRANSIENT_DISK: Wait.\r\n")
+    report = await (await tasks.new(ditto, "runbook", runbook=runbook)).ends()
+    assert report.turns[2].observations[0].data["matches"] == [entry]
