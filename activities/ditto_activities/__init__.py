@@ -5,6 +5,8 @@ from ._analysis._sources import store_source
 from ._export import export_files
 from ._jobs._case import set_job_policy
 from ._plugin import WorkerPlugin
+from ._reports._findings import Verification
+from ._reports._verify import verify_report
 from ._sandbox import SandboxRun
 from ._sandbox._access import run_in_sandbox
 from ._settings import ModelProfile, Settings
@@ -19,10 +21,12 @@ __all__ = [
     "SandboxRun",
     "Settings",
     "Stores",
+    "Verification",
     "WorkerPlugin",
     "export_files",
     "open_project",
     "run_in_sandbox",
     "set_job_policy",
     "store_source",
+    "verify_report",
 ]

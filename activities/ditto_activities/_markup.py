@@ -11,19 +11,19 @@ _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=](?!\d))")
 
 def inline(text: str) -> str:
     """Give one line that shows `text` and is not read as markup, HTML or a link."""
-    line = _MARKUP.sub(r"\\\g<0>", _printable(" ".join(text.split())))
+    line = _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
     return _BLOCK_START.sub(r"\1\\\2", line)
 
 
 def code_span(text: str) -> str:
     fence = "`" * (_longest_ticks(text) + 1)
     pad = " " if "`" in text else ""
-    return f"{fence}{pad}{_printable(' '.join(text.splitlines()))}{pad}{fence}"
+    return f"{fence}{pad}{printable(' '.join(text.splitlines()))}{pad}{fence}"
 
 
 def code_block(text: str, language: str = "") -> str:
     fence = "`" * max(3, _longest_ticks(text) + 1)
-    body = _printable(text.replace("\r\n", "\n").rstrip("\n"))
+    body = printable(text.replace("\r\n", "\n").rstrip("\n"))
     return f"{fence}{language}\n{body}\n{fence}"
 
 
@@ -33,7 +33,7 @@ def table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 

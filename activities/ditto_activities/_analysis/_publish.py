@@ -1,13 +1,13 @@
 """Checks everything once more, then writes the report and reads it back."""
 
-import json
+import asyncio
 
 from ditto_runtime import Artifacts, DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import File, Report, Result
 from ditto_workflows.analysis._contracts import PUBLISH, Publication
 from ditto_workflows.analysis._shapes import Delivered
 
-from ._markdown import render_markdown
+from .._reports._files import REPORT, RESULT, pretty, report_files
 from ._stages import problems
 from ._work import HOUR
 
@@ -25,7 +25,7 @@ async def publish(publication: Publication, context: ToolContext) -> Result:
         raise DittoError("INVALID_EVIDENCE", f"The saved explanation no longer passes its checks: {found[0]}")
     result = publication.earlier
     if result is None:
-        files = (*outcome.files, await File.put(artifacts, "result.json", _pretty(outcome.result)))
+        files = (*outcome.files, await File.put(artifacts, RESULT, pretty(outcome.result)))
         report = Report(
             task_id=context.task_id,
             mode=publication.mode,
@@ -45,8 +45,12 @@ async def publish(publication: Publication, context: ToolContext) -> Result:
 
 
 async def _write(report: Report, artifacts: Artifacts) -> Result:
-    as_json = await File.put(artifacts, "report.json", _pretty(report.model_dump(mode="json")))
-    files = (*report.delivery.files, as_json, await File.put(artifacts, "report.md", render_markdown(report)))
+    from .._reports._document import embedded_files
+
+    contents = {file.file: await artifacts.get(file.sha256) for file in embedded_files(report)}
+    written = await asyncio.to_thread(report_files, report, contents)
+    stored = {name: await File.put(artifacts, name, data) for name, data in written.items()}
+    files, as_json = (*report.delivery.files, *stored.values()), stored[REPORT]
     if len({file.file.casefold() for file in files}) < len(files):
         raise DittoError("DELIVERY_FAILED", "Two of the files to deliver have the same name.")
     return Result(
@@ -70,7 +74,3 @@ async def _check(artifacts: Artifacts, files: list[tuple[str, str]]) -> None:
 
 def _shortened(text: str) -> str:
     return text if len(text) <= _SUMMARY_IN_HISTORY else text[:_SUMMARY_IN_HISTORY].rpartition(" ")[0] + " …"
-
-
-def _pretty(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False) + "\n"

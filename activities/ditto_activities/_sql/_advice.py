@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from ._mend import alias, has_column, join_clause, mend
 from ._schema import Table, spell
 from ._tokens import Token
 
@@ -82,7 +83,7 @@ def advise(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str:
     elif error.startswith("no such column"):
         hints += column_hints(subject, tokens, tables)
     elif error.startswith("ambiguous column name"):
-        owners = _listing(spell(table.name) for table in used if _column(table, subject))
+        owners = _listing(spell(table.name) for table in used if has_column(table, subject))
         hints.append(f"Put the table's name or alias before it{f'; it is in {owners}' if owners else ''}.")
     elif "syntax error" in error:
         awkward = [name for table in tables for name in (table.name, *(c.name for c in table.columns))]
@@ -101,6 +102,8 @@ def advise(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str:
             called = [f for f in functions.upper().split() if f != "EXTRACT" and f" {f} (" in f" {shape}"]
             if called or (error.startswith("no such function") and subject.lower() in functions.split()):
                 hints.append(f"In place of {(called or [subject])[0]}(), use {way}.")
+    if mended := mend(tokens, tables):
+        hints[1:] = [f"This corrected query compiles. Send it, if it answers the request:\n{mended}"]
     return " ".join([f"SQLite refused the query: {error[:300].rstrip('.')}.", *hints])
 
 
@@ -110,16 +113,17 @@ def column_hints(written: str, tokens: Sequence[Token], tables: Sequence[Table])
     used = [table for table in tables if table.name.lower() in names and table.columns]
     qualifier, _, name = written.rpartition(".")
     hints = []
-    if owners := [table for table in tables if _column(table, name)]:
+    if owners := [table for table in tables if has_column(table, name)]:
         hints.append(f"{spell(name)} is a column of {_listing(spell(table.name) for table in owners)}.")
         if not (present := [table for table in owners if table in used]):
-            hints.append(f"Join that table{_join_hint(owners, used)}.")
+            clause = join_clause(owners, used, tokens)
+            hints.append(f"Add {clause}." if clause else "Join that table.")
         elif qualifier:
-            hints.append(f"Write {spell(_alias(present[0], tokens))}.{spell(name)}, with that table in FROM.")
+            hints.append(f"Write {spell(alias(present[0], tokens))}.{spell(name)}, with that table in FROM.")
     else:
         for scope in (used, tables):
             close = _closest(name, (column.name for table in scope for column in table.columns))
-            places = [f"{spell(t.name)}.{spell(c)}" for c in close for t in scope if _column(t, c)]
+            places = [f"{spell(t.name)}.{spell(c)}" for c in close for t in scope if has_column(t, c)]
             if places:
                 hints.append(f"Closest: {_listing(places, 5)}.")
                 break
@@ -131,36 +135,9 @@ def _table_hints(name: str, tables: Sequence[Table]) -> list[str]:
     names = [table.name for table in tables if not table.fault]
     close = _closest(name, names)
     hints = [f"Closest: {_listing(map(spell, close))}."] if close else []
-    if owners := [spell(table.name) for table in tables if _column(table, name)]:
+    if owners := [spell(table.name) for table in tables if has_column(table, name)]:
         hints.append(f"{spell(name)} is a column of {_listing(owners)}.")
     return [*hints, f"The tables are: {_listing(map(spell, names), 40) or 'none'}."]
-
-
-def _join_hint(owners: Sequence[Table], used: Sequence[Table]) -> str:
-    for children, parents in ((owners, used), (used, owners)):
-        parent_names = {parent.name.lower() for parent in parents}
-        for child in children:
-            for key in child.foreign_keys:
-                if key.table.lower() in parent_names and key.targets:
-                    return " ON " + " AND ".join(
-                        f"{spell(child.name)}.{spell(source)} = {spell(key.table)}.{spell(target)}"
-                        for source, target in zip(key.columns, key.targets, strict=True)
-                    )
-    return ""
-
-
-def _alias(table: Table, tokens: Sequence[Token]) -> str:
-    for at, token in enumerate(tokens[1:], 1):
-        if token.name.lower() == table.name.lower() and tokens[at - 1].key in ("FROM", "JOIN", ","):
-            after = next((other for other in tokens[at + 1 : at + 3] if other.key != "AS"), None)
-            joins = ("LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "WINDOW")
-            if after and after.key not in joins and spell(after.text) == after.text:
-                return after.text
-    return table.name
-
-
-def _column(table: Table, name: str) -> bool:
-    return any(column.name.lower() == name.lower() for column in table.columns)
 
 
 def _closest(name: str, candidates: Iterable[str]) -> list[str]:

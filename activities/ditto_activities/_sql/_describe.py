@@ -2,12 +2,13 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from ._links import candidates, refers
 from ._samples import one_line, sample_column
 from ._schema import Column, Table, open_snapshot, quote, read_tables, spell
 
@@ -16,20 +17,23 @@ _CELLS_PER_TABLE = 10_000_000
 _CELLS_IN_ALL = 30_000_000
 _FEWEST_ROWS = 1000
 _MILLION_STEPS_PER_COLUMN = 300
+_JOINS_TRIED = 200
+_ROWS_READ_FOR_JOINS = 5_000_000
+_TABLES_JOINED = 50
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]")
 
 
 def describe(
     database: Path, *, notes: Mapping[str, Sequence[str]] = {}, question: str = "", budget: int = 24000
 ) -> str:
-    """Return CREATE statements with keys, row counts and sample values, in at most `budget` characters.
+    """Return CREATE statements with keys, likely joins, row counts and sample values, in at most `budget` characters.
 
     If that is too few, samples go first, then columns, then names. Tables that the question mentions keep
     their detail longest, and closing comments say what was left out. `notes` are remarks by table name.
     """
     with open_snapshot(database) as db:
         tables = _by_relevance(read_tables(db), question)
-        writer = _Writer(db, notes, question)
+        writer = _Writer(db, notes, question, [table for table, _ in tables[:_TABLES_JOINED]])
         blocks = _fit(tables, writer, budget)
     return ("\n".join(blocks) or "-- The database has no tables.")[:budget]
 
@@ -39,7 +43,10 @@ class _Writer:
     db: sqlite3.Connection
     notes: Mapping[str, Sequence[str]]
     question: str
+    joinable: Sequence[Table]
     cells_left: int = _CELLS_IN_ALL
+    joins_left: int = _JOINS_TRIED
+    join_rows_left: int = _ROWS_READ_FOR_JOINS
 
     def brief(self, table: Table, room: int | None = None) -> str:
         """The statement on one line. With `room`, only as many columns as fit, the likeliest first."""
@@ -65,13 +72,34 @@ class _Writer:
         cells = min(_CELLS_PER_TABLE, self.cells_left)
         read = min(rows, max(cells // len(table.columns), _FEWEST_ROWS))
         self.cells_left -= read * len(table.columns)
-        parts = [(_definition(c, table), self._sample(table, c, rows, read)) for c in table.columns]
+        joins = dict(self._joins(table))
+        parts = [
+            (_definition(c, table), self._sample(table, c, rows, read) + joins.get(c.name, ""))
+            for c in table.columns
+        ]
         parts += [(constraint, "") for constraint in _constraints(table)]
         lines = [
             f"  {text}{',' if at < len(parts) else ''}{f' -- {remark}' if remark else ''}"
             for at, (text, remark) in enumerate(parts, 1)
         ]
         return "\n".join([self._head(table, rows), *lines, ");"])
+
+    def _joins(self, table: Table) -> Iterator[tuple[str, str]]:
+        """Remark, by column, on the joins that names suggest and values bear out, where no key is declared."""
+        settled = {column for link in table.foreign_keys for column in link.columns}
+        for column, parent, key in candidates(table, self.joinable):
+            if column not in settled and self._refers(table, column, parent, key):
+                settled.add(column)
+                yield column, one_line(f"; matches {spell(parent.name)}.{spell(key)}")
+
+    def _refers(self, table: Table, column: str, parent: Table, key: str) -> bool:
+        self.joins_left -= 1
+        if self.joins_left < 0 or not 0 < (rows := self._rows(parent) or 0) <= self.join_rows_left:
+            return False
+        self.join_rows_left -= rows
+        with suppress(sqlite3.OperationalError, sqlite3.DataError):
+            return refers(self.db, table.name, column, parent.name, key)
+        return False
 
     def _head(self, table: Table, rows: int | None) -> str:
         remarks = [] if rows is None else [f"{rows} row{'' if rows == 1 else 's'}"]

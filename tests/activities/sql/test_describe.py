@@ -80,3 +80,16 @@ def test_a_very_wide_table_keeps_the_columns_asked_about(make_database):
     assert created(text) == {"wide"}
     assert "rainfall" in text
     assert "more columns left out" in text
+
+
+def test_undeclared_joins_are_shown_only_where_the_values_agree(make_database):
+    path = make_database(
+        """CREATE TABLE cities (id, zone); INSERT INTO cities VALUES (1, 'a'), (2, 'b');
+        CREATE TABLE owners (id); INSERT INTO owners VALUES (1), (2);
+        CREATE TABLE rates (zone, rate); INSERT INTO rates VALUES ('a', 1), ('a', 2);
+        CREATE TABLE shops (id, "City ID", owner_id); INSERT INTO shops VALUES (1, 2, 70), (2, 2, 80)"""
+    )
+    assert [line for line in describe(path).splitlines() if "matches" in line] == [
+        "  zone, -- values: 'a'; matches cities.zone",
+        '  "City ID", -- 2; matches cities.id',
+    ]

@@ -86,8 +86,19 @@ def test_a_write_that_does_not_compile_is_not_offered_a_repair(shop, sql):
     [
         ("SELECT * FROM ordrs", [], "Closest: orders"),
         ("SELECT revnue FROM orders", [], "Closest: orders.revenue"),
-        ("SELECT name FROM orders", [], "ON orders.region_id = regions.id"),
-        ("SELECT o.name FROM orders o, regions AS r", [], "Write r.name"),
+        (
+            "SELECT name FROM orders",
+            [],
+            "SELECT name FROM orders JOIN regions ON regions.id = orders.region_id",
+        ),
+        ("SELECT (SELECT name) FROM orders", [], "Add JOIN regions ON regions.id = orders.region_id"),
+        (
+            "SELECT regions.name, count(id) AS id FROM orders o WHERE status = 'id' GROUP BY 1",
+            [],
+            "SELECT regions.name, count(o.id) AS id FROM orders o JOIN regions ON regions.id = o.region_id WHERE",
+        ),
+        ("SELECT (SELECT o.name) FROM orders o, regions AS r", [], "Write r.name"),
+        ("SELECT o.name FROM orders o, regions AS r", [], "SELECT r.name FROM orders o, regions AS r"),
         ("SELECT id FROM orders, regions", [], "it is in orders, regions"),
         ("SELECT sum(Unit Price) FROM orders", [], '"Unit Price"'),
         ("SELECT YEAR(status) FROM orders", [], "strftime('%Y'"),

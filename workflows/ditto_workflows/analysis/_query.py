@@ -1,10 +1,13 @@
 """The `query` mode: one read-only SELECT on the user's tables."""
 
+import json
+
 from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 
 from ditto_runtime import ToolContract, Value
 
 from ._mode import Mode
+from ._prompts import request
 from ._shapes import Job, Material, Outcome, Snapshots
 
 
@@ -16,16 +19,40 @@ class Query(Value):
 TABLES = ToolContract("data_material", Snapshots, Material)
 DATA_QUERY = ToolContract("data_query", Job[Query], Outcome)
 
+# Small models follow examples better than rules. These are on an invented schema, and cover the usual forms.
+_EXAMPLES = {
+    "How many books has each genre?": "SELECT genre, COUNT(*) AS books FROM book GROUP BY genre",
+    "Which two books are the longest?": "SELECT title FROM book ORDER BY pages DESC LIMIT 2",
+    "What is the mean length of poetry books by country?": (
+        "SELECT author.country, AVG(book.pages) AS mean_pages FROM book "
+        "JOIN author ON book.author_id = author.id WHERE book.genre = 'Poetry' GROUP BY author.country"
+    ),
+    "What share of crime books have over 300 pages?": (
+        "SELECT 1.0 * SUM(pages > 300) / COUNT(*) AS share FROM book WHERE genre = 'Crime'"
+    ),
+    "Give the title and year of poetry books since 1990.": (
+        "SELECT title, year FROM book WHERE genre = 'Poetry' AND year >= 1990"
+    ),
+}
+_PROMPT = """\
+You answer a question about a SQLite database by writing one SELECT for the tool data_query.
+- Use only the tables and columns that are shown, and spell values as the samples do.
+- Join a table only if you need one of its columns. In a join, put the table's name before every column.
+- Compute in SQL every figure that the answer needs, and give each such column a name.
+- Integer division truncates, so multiply by 1.0 for ratios.
+- "parameters" has one value for each ? in the SQL. Without a ?, leave it empty.
+
+Examples, on another database with book (title, genre, pages, year, author_id) and author (id, country):
+""" + "\n".join(
+    f"{request(question)}\n{json.dumps({'tool': DATA_QUERY.name, 'arguments': {'sql': sql}})}"
+    for question, sql in _EXAMPLES.items()
+)
+
 QUERY = Mode(
     name="query",
     material=TABLES,
     tool=DATA_QUERY,
-    prompt="""\
-You answer a question about a SQLite database by writing one SELECT for the tool data_query.
-Its arguments are "sql" and "parameters", which has one value for each ? in the SQL and is otherwise [].
-- Use only the tables and columns that are shown, and spell values as the samples do.
-- Compute in SQL every figure that the answer needs, and give each such column a name.
-- Integer division truncates, so multiply by 1.0 for ratios.""",
+    prompt=_PROMPT,
     correctable=("SQL_ERROR", "SQL_LIMIT"),
     violations=("SQL_DENIED",),
 )

@@ -1,0 +1,41 @@
+"""`dittoctl verify`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from .._options import Payload, command
+from .._output import Output, plain
+
+_PATH = click.Path(path_type=Path)
+
+
+@command("verify")
+@click.argument("folder", type=_PATH, metavar="DIR")
+@click.argument("sources", nargs=-1, type=_PATH, metavar="[SOURCE]...")
+@click.option("--source", "more", multiple=True, type=_PATH, help="A file or folder that the task read.")
+async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tuple[Path, ...]) -> Payload:
+    """Check a report's folder again, with no server and no model.
+
+    It checks hashes, citations and numbers. Given the sources, it also checks quoted lines and reruns the SQL.
+    The exit code is 1 on a mismatch, and 2 if DIR holds no report.
+    """
+    from ditto_activities import verify_report
+
+    found = await asyncio.to_thread(verify_report, folder, [*sources, *more])
+    for sentence in found.checked:
+        out.say(Text.assemble(("Checked      ", "green"), plain(sentence)))
+    for sentence in found.unchecked:
+        out.say(Text.assemble(("Not checked  ", "yellow"), plain(sentence)))
+    for each in found.mismatches:
+        label = f"{each.problem.capitalize():13}"
+        out.say(
+            Text.assemble((label, "bold red"), plain(" ".join(f"{each.name}: {each.detail}".splitlines())))
+        )
+    count = len(found.mismatches)
+    verdict = f"{count} {'mismatch' if count == 1 else 'mismatches'}" if count else "No mismatch"
+    out.say(f"{verdict} in {folder}.", "bold")
+    out.exit_code = 0 if found.ok else 1
+    return {"status": "verified" if found.ok else "mismatch", "ok": found.ok, **found.model_dump()}
