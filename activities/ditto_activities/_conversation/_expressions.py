@@ -17,7 +17,8 @@ HAN_NUMERALS = HAN_DIGITS + "十百千万亿"
 
 # One character for one, so that positions stay the same.
 _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != "，"} | str.maketrans(
-    "〇壹贰叁肆伍陆柒捌玖拾佰仟兩萬圆塊點號時間￥−–\u3000\xa0\u202f", "零一二三四五六七八九十百千两万元块点号时间¥--   "
+    "〇壹贰叁肆伍陆柒捌玖拾佰仟兩萬圆塊點號時間￥−–\u3000\xa0\u202f",
+    "零一二三四五六七八九十百千两万元块点号时间¥--   ",
 )
 
 
@@ -25,7 +26,9 @@ class Unclear(Exception):
     """The words do not settle the value. The argument names the question to ask."""
 
 
-def find(pattern: re.Pattern[str], words: str | None, heard: Heard[Any]) -> tuple[re.Match[str], datetime] | None:
+def find(
+    pattern: re.Pattern[str], words: str | None, heard: Heard[Any]
+) -> tuple[re.Match[str], datetime] | None:
     """Give the one match that `words` point at, and when it was said. Without words, look in the quote."""
     quote = heard.quote.translate(_PLAIN)
     words = (words or "").translate(_PLAIN).strip()

@@ -49,7 +49,9 @@ async def export_conversation(
             Path(scratch, "partial").write_text(state.model_dump_json(indent=2) + "\n", "utf-8")
             os.replace(Path(scratch, "partial"), results / f"{state.id}.json")
     except OSError as error:
-        raise DittoError("OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror or error}.") from None
+        raise DittoError(
+            "OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror or error}."
+        ) from None
 
 
 def _markdown(view: View) -> str:

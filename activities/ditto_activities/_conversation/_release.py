@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -27,14 +28,38 @@ from ._expressions import Unclear
 
 _SOURCE_BYTES = 1_000_000
 _TEXTS = {
-    "amount": ("What is the budget? Give one amount with its unit, such as 25 yuan.", "预算是多少？请给出一个带单位的金额，例如 25 元。"),
-    "currency": ("Budgets are in yuan, and I convert no currency. How many yuan?", "预算以人民币计，不做汇率换算。请问是多少元？"),
-    "range": ("The budget must be whole cents, up to 10,000 yuan. What is it?", "预算须精确到分，且不超过 10000 元。请问是多少？"),
-    "date": ("On which date is it due? Write it like 2027-12-15.", "截止日期是哪一天？请写成 2027-12-15 这样的形式。"),
-    "time": ("At what time of day is it due? Write it like 17:00.", "截止时间是几点？请写成 17:00 这样的形式。"),
-    "zone": ("In which time zone is the deadline? Name it like UTC+8 or Asia/Shanghai.", "截止时间按哪个时区？例如北京时间或 UTC+8。"),
-    "clock_change": ("The clocks change then, so that time is skipped or comes twice. Give it in UTC.", "该时刻正值夏令时切换，不存在或出现两次。请用 UTC 给出。"),
-    "season": ("That zone name is not in use on that date. Name the city, or an offset such as UTC-8.", "该时区名称在那一天不适用。请给出城市或 UTC-8 这样的时差。"),
+    "amount": (
+        "What is the budget? Give one amount with its unit, such as 25 yuan.",
+        "预算是多少？请给出一个带单位的金额，例如 25 元。",
+    ),
+    "currency": (
+        "Budgets are in yuan, and I convert no currency. How many yuan?",
+        "预算以人民币计，不做汇率换算。请问是多少元？",
+    ),
+    "range": (
+        "The budget must be whole cents, up to 10,000 yuan. What is it?",
+        "预算须精确到分，且不超过 10000 元。请问是多少？",
+    ),
+    "date": (
+        "On which date is it due? Write it like 2027-12-15.",
+        "截止日期是哪一天？请写成 2027-12-15 这样的形式。",
+    ),
+    "time": (
+        "At what time of day is it due? Write it like 17:00.",
+        "截止时间是几点？请写成 17:00 这样的形式。",
+    ),
+    "zone": (
+        "In which time zone is the deadline? Name it like UTC+8 or Asia/Shanghai.",
+        "截止时间按哪个时区？例如北京时间或 UTC+8。",
+    ),
+    "clock_change": (
+        "The clocks change then, so that time is skipped or comes twice. Give it in UTC.",
+        "该时刻正值夏令时切换，不存在或出现两次。请用 UTC 给出。",
+    ),
+    "season": (
+        "That zone name is not in use on that date. Name the city, or an offset such as UTC-8.",
+        "该时区名称在那一天不适用。请给出城市或 UTC-8 这样的时差。",
+    ),
     "title": ("Release report: {}", "发布报告：{}"),
     "facts": ("Draft for {}. Due {}. Plan: {}, {} cents.", "草稿，面向{}。截止时间 {}。方案：{}，{} 分。"),
     "engineering": ("engineering", "工程团队"),
@@ -47,9 +72,15 @@ _TEXTS = {
     "tests_passed": ("Tests passed", "通过的测试"),
     "fixes": ("Fixes", "修复"),
     "guide": ("Reading guide", "阅读指南"),
-    "guide_changes": ("Changes lists what is new, in the source's own words and order.", "“变更”按资料的原文和顺序列出新内容。"),
-    "guide_metrics": ("Metrics gives the source's counts of passed tests and of fixes.", "“指标”给出资料中通过的测试数和修复数。"),
-}  # fmt: skip
+    "guide_changes": (
+        "Changes lists what is new, in the source's own words and order.",
+        "“变更”按资料的原文和顺序列出新内容。",
+    ),
+    "guide_metrics": (
+        "Metrics gives the source's counts of passed tests and of fixes.",
+        "“指标”给出资料中通过的测试数和修复数。",
+    ),
+}
 
 
 class _Metrics(BaseModel):
@@ -72,6 +103,10 @@ async def store_release_source(path: Path, artifacts: Artifacts) -> Source:
 
 @tool(PIN_SOURCE, effect="read", controller_only=True, fresh=True)
 async def pin_source(source: Source, context: ToolContext) -> Source:
+    if source.sha256 and source.path and not os.path.lexists(context.cwd / source.path):
+        source = Source(
+            sha256=source.sha256
+        )  # The file is on the client's host, so only its copy can be read.
     data = await _current(source, context)
     facts = _parse(data, source.path or "The source")
     return Source(path=source.path, sha256=(await context.artifacts.put(data)).sha256, topic=facts.topic)
@@ -87,7 +122,9 @@ async def write_draft(draft: Draft, context: ToolContext) -> Artifact:
         **draft.model_dump(include={"audience", "deadline", "style", "cost_cents"}),
         "sections": facts.model_dump(include=set(draft.scope)),
     }
-    return await context.artifacts.put(json.dumps(report, ensure_ascii=False, indent=2) + "\n", "application/json")
+    return await context.artifacts.put(
+        json.dumps(report, ensure_ascii=False, indent=2) + "\n", "application/json"
+    )
 
 
 @tool(READ_DEADLINE, effect="read", controller_only=True, fresh=True)
@@ -116,7 +153,9 @@ async def _current(source: Source, context: ToolContext) -> bytes:
     path = None if source.path is None else (context.cwd / source.path.replace("\0", "")).resolve()
     if path is None or not path.is_relative_to(context.cwd):
         if source.sha256 is None:
-            raise DittoError("SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE.")
+            raise DittoError(
+                "SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE."
+            )
         return await context.artifacts.get(source.sha256)
     if source.sha256 is not None and not path.is_file():
         raise DittoError("SOURCE_CHANGED", f"{source.path} is no longer there.")
@@ -128,7 +167,9 @@ async def _current(source: Source, context: ToolContext) -> bytes:
 
 def _read(path: Path) -> bytes:
     if not path.is_file():
-        raise DittoError("SOURCE_MISSING", f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+        raise DittoError(
+            "SOURCE_MISSING", f"{path} {'is not a file' if path.exists() else 'does not exist'}."
+        )
     try:
         with path.open("rb") as file:
             return file.read(_SOURCE_BYTES + 1)
@@ -161,7 +202,10 @@ def _markdown(draft: Draft, facts: _Facts) -> str:
         say("facts").format(say(draft.audience), draft.deadline, say(draft.style), draft.cost_cents),
     ]
     if draft.style == "detailed":
-        blocks += [f"## {say('guide')}", "\n".join(f"- {say(f'guide_{name}')}" for name in sorted(draft.scope))]
+        blocks += [
+            f"## {say('guide')}",
+            "\n".join(f"- {say(f'guide_{name}')}" for name in sorted(draft.scope)),
+        ]
     if "changes" in draft.scope:
         listed = "\n".join(f"- {inline(change)}" for change in facts.changes)
         blocks += [f"## {say('changes')}", listed or say("no_changes")]

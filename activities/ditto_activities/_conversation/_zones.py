@@ -77,7 +77,9 @@ def _offset(text: str) -> tzinfo:
     parts = re.fullmatch(r"([+-])(\d\d?)(?::?([0-5]\d))?", text.replace(" ", "").upper().replace("Z", "+0"))
     if parts is None or int(parts[2]) > 14:
         raise Unclear("zone")
-    return timezone(timedelta(hours=int(parts[2]), minutes=int(parts[3] or 0)) * (-1 if parts[1] == "-" else 1))
+    return timezone(
+        timedelta(hours=int(parts[2]), minutes=int(parts[3] or 0)) * (-1 if parts[1] == "-" else 1)
+    )
 
 
 @cache

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from temporalio import workflow
 
 from ditto_runtime import Graph, Loop, Task, define_loop, digest
 
 from . import _graphs
+from ._desk import Desk
 from ._loop import Dialogue
 from ._shapes import Blocked, Case, Choice, Done, Setup, State, Wording, in_language
 from ._understanding import OTHER_INTENTS, Form
@@ -47,7 +49,9 @@ class Application(Generic[NeedsT, SetupT]):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.name):
-            raise ValueError(f"Application {self.name!r}: a name is lower-case letters, digits and underscores.")
+            raise ValueError(
+                f"Application {self.name!r}: a name is lower-case letters, digits and underscores."
+            )
         if self.intent in OTHER_INTENTS:
             raise ValueError(f"Application {self.name}: every conversation has the intent {self.intent!r}.")
 
@@ -81,7 +85,10 @@ class Application(Generic[NeedsT, SetupT]):
         _ = self._form, self._case  # A faulty model fails now, not in the first conversation.
 
         async def plan(task: Task[Any]) -> State:
-            return await Dialogue(self, task).run()
+            return await Dialogue(self, task, workflow.instance().desk).run()
 
         plan.__annotations__["task"] = self._task
-        return define_loop(f"ditto.chat.{self.name}", plan)
+        defined = define_loop(f"ditto.chat.{self.name}", plan)
+        # The update that starts a workflow is handled before its run method begins, and only the constructor is sooner.
+        defined.__init__ = lambda instance: setattr(instance, "desk", Desk())
+        return defined

@@ -71,7 +71,7 @@ class Conversation:
         is a no-op.
         """
         message_id = uuid.uuid4().hex if message_id is None else message_id
-        send = self._command(Send, message_id=message_id, text=text)
+        send = self._command(Send, message_id=message_id, text=text, model=self._task.model)
         send = self._command(Send, **dict(send) | await self._answering(revision, token))
         # Temporal answers a reused update ID with its first answer, so other content must have another ID.
         return await self._turn(MESSAGE, send, f"{message_id}-{digest(send.model_dump())[:16]}", wait)
@@ -115,14 +115,19 @@ class Conversation:
         state = await self.state()
         if state.status == "opening":
             state = await self.resume()
-        return {"revision": state.revision, "token": state.view.token if state.view and token is None else token}
+        return {
+            "revision": state.revision,
+            "token": state.view.token if state.view and token is None else token,
+        }
 
     async def _turn(self, name: str, command: Command, update_id: str | None, wait: bool) -> State:
         # Acceptance and the wait are two updates, so that a repeated message also retries an unfinished turn.
         state = await self._update(name, command, update_id)
         if not wait:
             return state
-        return _finished(await self._update(RESUME, self._command(Resume, revision=state.revision, wait=True)))
+        return _finished(
+            await self._update(RESUME, self._command(Resume, revision=state.revision, wait=True))
+        )
 
     async def _update(self, name: str, command: Command, update_id: str | None = None) -> State:
         ditto, update_id = self._ditto, update_id or uuid.uuid4().hex
@@ -146,7 +151,9 @@ class Conversation:
                 # A run that closes as the update arrives has not seen it, and the next attempt starts another.
                 closing = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.ABORTED)
                 if not closing or attempt == _ATTEMPTS:
-                    raise DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}") from error
+                    raise DittoError(
+                        "TEMPORAL_ERROR", f"Temporal did not serve the request: {error}"
+                    ) from error
         raise AssertionError("unreachable")
 
     async def _explained(self, error: DittoError, start: WithStartWorkflowOperation[Any, Any]) -> DittoError:

@@ -48,19 +48,27 @@ class Envelope:
 class Desk:
     """Owns the record. Commands take effect one at a time, in the order in which they arrived."""
 
-    def __init__(self, id: str, pin: str, max_turns: int, carried: Carried) -> None:
-        self._id, self._pin, self._max_turns = id, pin, max_turns
-        self.restored = carried.record is not None
-        self.record = carried.record or Record()
-        self.inbox = [Envelope(name, _COMMANDS[name](**command)) for name, command in carried.signals]
-        self.error = carried.error
+    def __init__(self) -> None:
+        self._id, self._pin, self._max_turns = "", "", 0
+        self.restored = False
+        self.record = Record()
+        self.inbox: list[Envelope] = []
+        self.error: Fault | None = None
         self.holding = False
         """While work is done and its view delivered, commands wait, so that no result goes unreported."""
         self.spoiled = False
         """Temporal repeats an accepted update's refusal for as long as the run lasts, so this run should end."""
-        self._rejected = carried.rejected
+        self._rejected: tuple[Rejection, ...] = ()
         for name in _COMMANDS:
             self._listen(name)
+
+    def start(self, id: str, pin: str, max_turns: int, carried: Carried) -> None:
+        """Take over from the previous run. Temporal has kept the signals that came before this."""
+        self._id, self._pin, self._max_turns = id, pin, max_turns
+        self.restored, self.record = carried.record is not None, carried.record or Record()
+        self.inbox = [Envelope(name, _COMMANDS[name](**command)) for name, command in carried.signals]
+        self.error, self._rejected = carried.error, carried.rejected
+        self.admit()
         workflow.set_query_handler(STATE, self.state)
         workflow.set_dynamic_signal_handler(self._on_signal)
 
@@ -131,7 +139,7 @@ class Desk:
             command = _COMMANDS[name].model_validate(args[0] if args else {})
         except ValidationError as error:
             raise DittoError("INVALID_INPUT", DittoError.of(error).message[:500]) from None
-        if command.pin not in (None, self._pin):
+        if self._pin and command.pin not in (None, self._pin):
             raise conflict(self._id)
         if len(self.inbox) >= _MAX_QUEUED and not isinstance(command, Resume):
             raise DittoError("BUSY", f"{_MAX_QUEUED} commands are waiting already. Send this one later.")
@@ -152,7 +160,13 @@ class Desk:
             self._open(name, args, is_update=True)
 
         async def update(*args: Any) -> State:
-            envelope = self._open(name, args, is_update=True)
+            if not self._pin:
+                await workflow.wait_condition(lambda: bool(self._pin))
+            try:
+                envelope = self._open(name, args, is_update=True)
+            except DittoError:
+                self.spoiled = True
+                raise
             command = envelope.command
             if isinstance(command, Resume):
                 self.error = None

@@ -63,6 +63,7 @@ class Question(Value):
     system: str
     reminder: str
     reply_schema: dict[str, Any]
+    model: str | None = None
 
 
 class Words(Value):
@@ -79,7 +80,9 @@ def restore(g: Builder[str]) -> Ref[Saved]:
     received = g.memory.query("received", g.input.map(lambda id: newest(id, "received/", MAX_UNARCHIVED)))
     last = g.memory.query("last", g.input.map(lambda id: newest(id, "archive/", 1)))
     # An archive has two turns or more, so this many hold the last one's window.
-    reach = last.map(lambda page: Record.model_validate(page.items[0].content).in_context if page.items else 0)
+    reach = last.map(
+        lambda page: Record.model_validate(page.items[0].content).in_context if page.items else 0
+    )
     archives = g.memory.query(
         "archives", g.input.zip(reach).map(lambda pair: newest(pair[0], "archive/", pair[1] // 2 + 1))
     )
@@ -112,7 +115,9 @@ def start_context(g: Builder[tuple[Message, ...]]) -> Ref[ContextRef]:
 
 @graph("ditto.conversation.extend_context")
 def extend_context(g: Builder[Extension]) -> Ref[ContextRef]:
-    return g.context.update("add", g.input.map(lambda it: it.context), add=g.input.map(lambda it: it.messages))
+    return g.context.update(
+        "add", g.input.map(lambda it: it.context), add=g.input.map(lambda it: it.messages)
+    )
 
 
 @graph("ditto.conversation.analyze")
@@ -124,6 +129,7 @@ def analyze(g: Builder[Question]) -> Ref[Sample]:
         context=g.input.map(lambda question: question.context),
         schema=g.input.map(lambda question: question.reply_schema),
         generation=_GENERATION,
+        model=g.input.map(lambda question: question.model),
     )
 
 

@@ -21,7 +21,9 @@ _TEXT_LIMIT = 8000
 class Judge:
     """Decides one revision."""
 
-    def __init__(self, application: "Application[Any, Any]", task: Task[Any], setup: Any, record: Record) -> None:
+    def __init__(
+        self, application: "Application[Any, Any]", task: Task[Any], setup: Any, record: Record
+    ) -> None:
         self._application, self._task, self._setup, self._record = application, task, setup, record
         self._values = {name: each.value for name, each in record.known.items() if each.value is not None}
 
@@ -53,6 +55,7 @@ class Judge:
         except ValidationError as error:
             text = say("invalid", language, DittoError.of(error).message)
             return _blocked(Blocked(reason="INVALID_REQUEST", text=text))
+        model = self._record.model or self._task.model
         case: Case[Any, Any] = application._case(
             id=self._task.id,
             revision=self._record.revision,
@@ -61,7 +64,7 @@ class Judge:
             choice=self._record.choice,
             language=language,
             now=workflow.now(),
-            task=Task[None](**dict(self._task) | {"input": None, "resume": None}),
+            task=Task[None](**dict(self._task) | {"input": None, "resume": None, "model": model}),
         )
         for rule in application.rules:
             if blocked := rule(case):
@@ -72,7 +75,9 @@ class Judge:
         if offered is not None:
             return _blocked(Blocked(reason="NO_CHOICE", text=say("no_choice", language)))
         work = application.work
-        done = await (loop.run(work, case, key="work") if isinstance(work, Graph) else work(loop.scoped("work"), case))
+        done = await (
+            loop.run(work, case, key="work") if isinstance(work, Graph) else work(loop.scoped("work"), case)
+        )
         if isinstance(done, Blocked):
             return _blocked(done)
         files = [File(file=name, sha256=each.sha256, bytes=each.size) for name, each in done.files.items()]

@@ -35,14 +35,15 @@ class Handover(Carried):
 class Dialogue:
     """One run of one conversation. The record says what is left to do, so any run can finish any revision."""
 
-    def __init__(self, application: "Application[Any, Any]", task: Task[Setup]) -> None:
+    def __init__(self, application: "Application[Any, Any]", task: Task[Setup], desk: Desk) -> None:
         if not is_id(task.id):
             raise DittoError("INVALID_INPUT", "A conversation's ID has at most 64 characters.")
         self.application, self.task = application, task
         self.loop = Loop(task, max_graphs=_GRAPHS_PER_TURN * task.input.max_turns, checkpoints=())
         handover = Handover.model_validate(self.loop.state or {})
         self.setup, self.lookups = handover.setup, handover.lookups
-        self.desk = Desk(task.id, application._pin(task.input), task.input.max_turns, handover)
+        self.desk = desk
+        desk.start(task.id, application._pin(task.input), task.input.max_turns, handover)
         self.journaled = 0
 
     @property
@@ -51,7 +52,6 @@ class Dialogue:
 
     async def run(self) -> State:
         desk = self.desk
-        desk.admit()
         while True:
             if desk.error is None:
                 try:
@@ -134,7 +134,11 @@ class Dialogue:
             if application.prepare is not None:
                 setup = await application.prepare(self.loop.scoped("prepare"), setup)
             given = self.task.input.model_dump(mode="json", exclude_defaults=True)
-            opening = {"application": application.name, "input": given, "setup": setup.model_dump(mode="json")}
+            opening = {
+                "application": application.name,
+                "input": given,
+                "setup": setup.model_dump(mode="json"),
+            }
             await self._save("opening", opening)
         assert isinstance(opening["setup"], dict)
         self.setup = opening["setup"]
@@ -173,7 +177,11 @@ class Dialogue:
         if not is_current():
             return
         question = graphs.Question(
-            context=context, system=form.prompt, reminder=form.reminder(record), reply_schema=form.schema
+            context=context,
+            system=form.prompt,
+            reminder=form.reminder(record),
+            reply_schema=form.schema,
+            model=record.model,
         )
         calls, verdict, scripted = 0, None, False
         try:

@@ -41,6 +41,8 @@ class Send(Command):
     text: Annotated[str, Field(max_length=8000), AfterValidator(_not_blank)]
     revision: StrictInt = 0
     token: Annotated[str, Field(max_length=200)] | None = None
+    model: Annotated[str, Field(max_length=200)] | None = None
+    """The model for this message and those after it, in place of the task's."""
 
 
 class Choose(Command):
@@ -66,6 +68,7 @@ class Turn(Value):
     revision: int
     message_id: str | None = None
     at: datetime | None = None
+    model: str | None = None
 
 
 class Evidence(Value):
@@ -113,6 +116,7 @@ class Record(Value):
     context: ContextRef | None = None
     in_context: int = 0
     """How many of the window's turns `context` holds."""
+    model: str | None = None
     model_calls: int = 0
     scripted: bool = False
 
@@ -159,17 +163,17 @@ def apply(
             raise DittoError(
                 "BUSY", f"{MAX_UNARCHIVED} messages are still unanswered. Resume the conversation first."
             )
-        id, text, message_id = f"user-{revision}", command.text, command.message_id
+        said = {"id": f"user-{revision}", **command.model_dump(include={"text", "message_id", "model"})}
     elif isinstance(command, Choose):
         if record.stage != "awaiting_choice" or record.view is None:
             raise DittoError("NOT_AWAITING_CHOICE", f"No choice is on offer: the stage is {record.stage}.")
         _check_reply(record, command)
         if command.choice not in (offered := [choice.id for choice in record.view.choices]):
             raise DittoError("UNKNOWN_CHOICE", f"That is not on offer. Choose one of: {', '.join(offered)}.")
-        id, text, message_id = f"choice-{revision}", command.choice, None
+        said = {"id": f"choice-{revision}", "text": command.choice}
     else:
         return record
-    return begin(record, Turn(id=id, role="user", text=text, revision=revision, message_id=message_id, at=now))
+    return begin(record, Turn(role="user", revision=revision, at=now, **said))
 
 
 def _check_reply(record: Record, command: Send | Choose) -> None:
@@ -182,7 +186,9 @@ def _check_reply(record: Record, command: Send | Choose) -> None:
         if record.view is None or not record.view.delivered:
             raise DittoError("NOT_DELIVERED", "The question has not been delivered yet. Resume, then reply.")
         if command.token != record.view.token:
-            raise DittoError("WRONG_TOKEN", f"A reply needs the token of the view of revision {record.revision}.")
+            raise DittoError(
+                "WRONG_TOKEN", f"A reply needs the token of the view of revision {record.revision}."
+            )
 
 
 def begin(record: Record, turn: Turn) -> Record:
@@ -196,12 +202,15 @@ def begin(record: Record, turn: Turn) -> Record:
         files=(),
         choice=turn.text if chosen else None,
         language=record.language if chosen else _language(turn.text, record.language),
+        model=turn.model or record.model,
         turns=(*record.turns, turn),
         turn_count=record.turn_count + 1,
     )
 
 
-def decide(record: Record, id: str, revision: int, verdict: Verdict, analysis: dict[str, Any] | None) -> Record:
+def decide(
+    record: Record, id: str, revision: int, verdict: Verdict, analysis: dict[str, Any] | None
+) -> Record:
     """Give a revision its view. A verdict that comes late, for an outdated or cancelled revision, is dropped."""
     if revision != record.revision or record.stage not in UNDECIDED:
         return record

@@ -52,7 +52,9 @@ def pin(g: Builder[Source]) -> Ref[Source]:
 @graph("ditto.release.report")
 def report(g: Builder[Registration]) -> Ref[Artifact]:
     written = g.tool("write", WRITE_DRAFT, g.input.map(lambda registration: registration.draft))
-    record = g.input.zip(written).map(lambda pair: [MemoryDraft(key=pair[0].key, content=pair[1].model_dump())])
+    record = g.input.zip(written).map(
+        lambda pair: [MemoryDraft(key=pair[0].key, content=pair[1].model_dump())]
+    )
     return written.after(g.memory.write("register", record))
 
 

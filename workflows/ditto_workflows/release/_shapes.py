@@ -52,7 +52,9 @@ class _Words(Value):
 class DeadlineWords(_Words):
     date: str | None = Field(None, description='The day, such as "December 15, 2027" or "明天".')
     time: str | None = Field(None, description='The time of day, such as "17:00" or "下午五点".')
-    zone: str | None = Field(None, description='The time zone, such as "UTC+8", "Z" or "北京时间". Never assume one.')
+    zone: str | None = Field(
+        None, description='The time zone, such as "UTC+8", "Z" or "北京时间". Never assume one.'
+    )
 
 
 class BudgetWords(_Words):
@@ -101,7 +103,10 @@ class Release(Value):
         str,
         Field(description="When it is due, in the user's words."),
         Need(
-            {"en": "When is it due? Give the date, time and time zone.", "zh": "截止时间是？请给出日期、时间和时区。"},
+            {
+                "en": "When is it due? Give the date, time and time zone.",
+                "zh": "截止时间是？请给出日期、时间和时区。",
+            },
             READ_DEADLINE,
         ),
     ]
@@ -123,5 +128,10 @@ class Release(Value):
         tuple[Section, ...],
         Field(min_length=1, max_length=2, description="The sections to include."),
         AfterValidator(_no_repeats),
-        Need({"en": "Should it have the changes, the metrics, or both?", "zh": "包含变更、指标，还是两者都要？"}),
+        Need(
+            {
+                "en": "Should it have the changes, the metrics, or both?",
+                "zh": "包含变更、指标，还是两者都要？",
+            }
+        ),
     ]

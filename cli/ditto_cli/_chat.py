@@ -1,0 +1,165 @@
+"""Opens a conversation for a command, and prints its views."""
+
+import asyncio
+import json
+import sys
+import termios
+import threading
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from ditto_activities._conversation._folder import export_conversation
+from ditto_runtime import DittoError
+from ditto_workflows.conversation import Application, Conversation, Setup, State
+
+from ._analysis import default_folder
+from ._options import Payload
+from ._output import dittoctl, plain
+from ._session import Session
+
+REFUSALS = (
+    *("STALE_REVISION", "WRONG_TOKEN", "NOT_DELIVERED", "MESSAGE_CONFLICT", "CONVERSATION_FULL"),
+    *("NOT_AWAITING_CHOICE", "UNKNOWN_CHOICE", "INVALID_SOURCE"),
+)
+_STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
+_WAITING = ("needs_clarification", "awaiting_choice")
+
+
+@dataclass
+class Chat:
+    """`folder` is --out."""
+
+    session: Session
+    application: Application[Any, Any]
+    setup: Setup
+    folder: Path | None
+
+    def __post_init__(self) -> None:
+        session, flags = self.session, self.session.flags
+        self.out = session.out
+        self.out.if_interrupted = f"Conversation {flags.id} is kept. Run the command again to go on."
+        self._folder = (self.folder or default_folder(session.settings, flags.tenant, flags.id)).absolute()
+        model = None if session.scripted else flags.model
+        self.conversation = Conversation(
+            session.ditto, self.application, flags.id, self.setup, model=model, layout=flags.layout
+        )
+
+    async def present(self, state: State) -> Payload:
+        """Export the files, print the view, and give the turn's JSON."""
+        session = self.session
+        self._show(state)
+        await export_conversation(
+            state, session.stores.memory, session.artifacts, session.flags.tenant, self._folder
+        )
+        for file in state.files:
+            self.out.say(Text.assemble(("File  ", "bold"), plain(self._folder / file.file)))
+        self.out.exit_code = int(state.status == "failed")
+        return {
+            "task_id": state.id,
+            **state.model_dump(mode="json", exclude={"id"}),
+            "files": [{**file.model_dump(), "path": str(self._folder / file.file)} for file in state.files],
+            "directory": str(self._folder),
+        }
+
+    def hint(self, state: State, *arguments: str) -> None:
+        """Say how a waiting conversation goes on."""
+        if state.view and state.status in _WAITING:
+            reply = ("--choice", state.view.choices[0].id) if state.view.choices else ("--message", "...")
+            command = dittoctl("chat", state.id, *arguments, *reply, tenant=self.session.flags.tenant)
+            self.out.say(f"\nReply with: {command}", "dim")
+
+    async def converse(self) -> Payload:
+        """Talk on the terminal until Ctrl-D. Each line answers the view that was last shown."""
+        out, conversation = self.out, self.conversation
+        out.note("Type a message. An empty line shows where things stand, and Ctrl-D leaves.")
+        state = await self._waiting(conversation.resume())
+        if state.view is None:
+            purpose = self.application.purpose
+            out.say(purpose if isinstance(purpose, str) else next(iter(purpose.values())))
+        await self.present(state)
+        while (line := await _read_line()) is not None:
+            try:
+                state = await self._waiting(self._answer(state, line.strip()))
+            except DittoError as error:
+                out.error(error.code, error.message)
+                before, state = state, await conversation.state()
+                if state.error:
+                    out.note("Your message is kept. An empty line tries again.")
+                if state.view is None or state.view == before.view:
+                    continue
+            await self.present(state)
+        out.exit_code = 0
+        out.note(f"\n{out.if_interrupted}")
+        return {}
+
+    def _answer(self, state: State, line: str) -> Awaitable[State]:
+        if not line:
+            return self.conversation.resume()
+        view = state.view
+        seen: dict[str, Any] = {"revision": state.revision, "token": view and view.token}
+        for number, choice in enumerate(view.choices if view else (), 1):
+            if line.casefold() in (str(number), choice.id.casefold()):
+                return self.conversation.choose(choice.id, **seen)
+        return self.conversation.send(line, **seen)
+
+    async def _waiting(self, pending: Awaitable[State]) -> State:
+        with self.out.stderr.status("") if sys.stderr.isatty() else nullcontext():
+            return await pending
+
+    def _show(self, state: State) -> None:
+        out, view = self.out, state.view
+        if view is None:
+            if state.revision:
+                out.say(f"Revision {state.revision} is {state.status}.")
+            return
+        reason = f" ({state.reason})" if state.reason and state.status not in _WAITING else ""
+        heading = f"{view.kind.replace('_', ' ')}{reason}"
+        details = f"  revision {view.revision}{', scripted model' * state.scripted}"
+        out.say()
+        out.say(Text.assemble(plain(heading, f"bold {_STYLES.get(view.kind, 'yellow')}"), (details, "dim")))
+        if view.analysis and view.kind not in ("answered", "cancelled"):
+            grid = Table.grid(padding=(0, 2))
+            quotes: Any = view.analysis["evidence"]
+            for name, value in view.analysis.items():
+                if name in quotes and name != "intent":
+                    shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                    grid.add_row(
+                        plain(f"  {name}", "dim"), plain(shown), plain(f"“{quotes[name]['quote']}”", "dim")
+                    )
+            out.show(grid)
+        out.say(view.text)
+        for number, choice in enumerate(view.choices, 1):
+            out.say(f"  {number}. {choice.id}: {choice.label}")
+
+
+async def _read_line() -> str | None:
+    """Read with line editing, in a thread, since a worker may be running on this event loop."""
+    with suppress(ImportError):
+        import readline  # noqa: F401 - importing it is what gives input() its line editing
+    line: Future[str | None] = Future()
+    line.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            line.set_result(input("\n> ").encode(errors="replace").decode())
+        except UnicodeError:
+            line.set_result("")
+        except (EOFError, OSError):
+            line.set_result(None)
+
+    modes = termios.tcgetattr(sys.stdin)
+    threading.Thread(target=read, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(line)
+    except asyncio.CancelledError:
+        termios.tcsetattr(
+            sys.stdin, termios.TCSANOW, modes
+        )  # The thread is left with the terminal's echo off.
+        raise

@@ -1,0 +1,117 @@
+"""`dittoctl chat`."""
+
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from .._options import JSON_FILE, Payload, TaskFlags, command, out_option, task_argument
+from .._output import Output
+
+
+@command("chat")
+@click.option("--message", "-m", help="Send this one message.")
+@click.option("--message-id", help="Names the message, so that sending it again is a no-op.")
+@click.option("--choice", help="Take this one of the offered choices.")
+@click.option("--revision", type=int, help="The revision that you answer. The default is the current one.")
+@click.option(
+    "--token", help="That revision's view's token. With --revision, a waiting conversation needs it."
+)
+@click.option("--app", metavar="FILE.py|MODULE", help="Your own application, in place of the release report.")
+@click.option(
+    "--source",
+    "paths",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="The release's source.json, or an application's sources. Later turns remember it.",
+)
+@click.option(
+    "--mode", help="goal, constraints, clarification, conversation (the default), choices or intent."
+)
+@click.option(
+    "--setup", "given", type=JSON_FILE, help="A JSON file with more of the setup, such as max_turns."
+)
+@click.option("--model", help="openai:NAME, anthropic:NAME or a profile. The default is DITTO_MODEL.")
+@click.option("--layout", type=click.Choice(["staged", "inline"]), default="staged", help="inline is faster.")
+@click.option(
+    "--detach", is_flag=True, help="Return once the turn is accepted. Needs `dev` or your own workers."
+)
+@out_option
+@task_argument
+async def chat(
+    out: Output,
+    id: str,
+    tenant: str,
+    message: str | None,
+    message_id: str | None,
+    choice: str | None,
+    revision: int | None,
+    token: str | None,
+    app: str | None,
+    paths: tuple[Path, ...],
+    mode: str | None,
+    given: dict[str, Any] | None,
+    model: str | None,
+    layout: Literal["staged", "inline"],
+    detach: bool,
+    folder: Path | None,
+) -> Payload:
+    """Turn a vague request into a checked one, in the conversation ID.
+
+    On a terminal it is interactive. With --message or --choice it is one turn. With neither and no terminal, it
+    finishes what is left and prints the current view.
+    """
+    is_turn = message is not None or choice is not None
+    if message is not None and choice is not None:
+        raise click.UsageError("Give --message or --choice, not both.")
+    if message_id is not None and message is None:
+        raise click.UsageError("--message-id needs --message.")
+    if not is_turn and (revision is not None or token is not None or detach):
+        raise click.UsageError("--revision, --token and --detach need --message or --choice.")
+    interactive = not is_turn and not out.json and sys.stdin.isatty()
+
+    from ditto_activities import Settings, Stores
+    from ditto_activities._conversation._folder import read_opening
+    from ditto_runtime import DittoError
+    from ditto_workflows.conversation import State
+
+    from .._chat import REFUSALS, Chat
+    from .._chat_setup import find_application, make_setup, watching
+    from .._loading import load_modules
+    from .._session import task_session
+
+    modules = load_modules([app] if app else [])
+    application, settings = find_application(modules), Settings.load()
+    given = (given or {}) | ({"mode": mode} if mode else {})
+    try:
+        async with await Stores.open(settings) as stores:
+            opening = await read_opening(stores.memory, tenant, id)
+            if not (opening or is_turn or interactive or given or paths):
+                out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
+                return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
+            setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
+        flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
+        needs_model = interactive or message is not None
+        async with task_session(
+            out, flags, *modules, needs_model=needs_model, settings=watching(out, settings, setup)
+        ) as session:
+            talk = Chat(session, application, setup, folder)
+            if interactive:
+                return await talk.converse()
+            reply: dict[str, Any] = {"revision": revision, "token": token, "wait": not detach}
+            if message is not None:
+                state = await talk.conversation.send(message, message_id=message_id, **reply)
+            elif choice is not None:
+                state = await talk.conversation.choose(choice, **reply)
+            else:
+                state = await talk.conversation.resume()
+            payload = await talk.present(state)
+            talk.hint(state, *(["--app", app] if app else []))
+            return payload
+    except DittoError as error:
+        if error.code not in REFUSALS:
+            raise
+        out.error(error.code, error.message)
+        out.exit_code = 2
+        return {"task_id": id, "status": "refused", "error": {"code": error.code, "message": error.message}}

@@ -1,0 +1,27 @@
+"""A demo for each of a conversation's six capabilities."""
+
+from functools import partial
+
+from ditto_dev._demos._conversation import DIALOGUES, analyse
+from ditto_workflows.release import RELEASE
+
+from .._chat import Chat
+from .._chat_setup import make_setup
+from .._options import Payload
+from .._session import task_session
+from . import Demo, DemoCall
+
+
+async def _run(mode: str, call: DemoCall) -> Payload:
+    async with task_session(call.out, call.flags, script=analyse) as session:
+        setup = await make_setup(RELEASE, None, {"mode": mode}, (), session.artifacts)
+        talk = Chat(session, RELEASE, setup, call.folder)
+        for number, message in enumerate(DIALOGUES[mode].messages, 1):
+            call.out.say(f"\n> {message}", "bold")
+            state = await talk.conversation.send(message, message_id=f"demo-{number}")
+            payload = await talk.present(state)
+        talk.hint(state)
+        return payload
+
+
+DEMOS = [Demo(mode, dialogue.summary, partial(_run, mode)) for mode, dialogue in DIALOGUES.items()]
