@@ -23,25 +23,28 @@ async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> So
     found = Path(os.path.abspath(path))
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            stored = await artifacts.put_file(
-                await asyncio.to_thread(_freeze, found, Path(scratch, "snapshot"))
-            )
+            frozen, left_out = await asyncio.to_thread(_freeze, found, Path(scratch, "snapshot"))
+            stored = await artifacts.put_file(frozen)
     except OSError as error:
         raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
     name = found.name.encode(errors="replace").decode()
-    return Source(path=f"{name}/" if found.is_dir() else name, sha256=stored.sha256)
+    return Source(path=f"{name}/" if found.is_dir() else name, sha256=stored.sha256, left_out=left_out)
 
 
 @tool(SOURCES, effect="read", controller_only=True, timeout=HOUR)
 async def sources(request: Request, context: ToolContext) -> Snapshots:
+    taken = [await _snapshot(each, context) for each in request.sources]
     return Snapshots(
-        request=request, sources=tuple([await _snapshot(each, context) for each in request.sources])
+        request=request.model_copy(update={"sources": tuple(source for source, _ in taken)}),
+        sources=tuple(snapshot for _, snapshot in taken),
     )
 
 
-async def _snapshot(source: Source, context: ToolContext) -> Snapshot:
+async def _snapshot(source: Source, context: ToolContext) -> tuple[Source, Snapshot]:
+    """Give the source, now with what was left out of it, and its snapshot."""
     if source.sha256 and await _is_stored(source.sha256, context.artifacts):
-        return Snapshot(name=source.name, kind=await _kind(source.sha256, context), sha256=source.sha256)
+        kind = await _kind(source.sha256, context)
+        return source, Snapshot(name=source.name, kind=kind, sha256=source.sha256)
     named = context.cwd / source.path.replace("\0", "")
     if not named.resolve().is_relative_to(context.cwd):
         raise DittoError(
@@ -58,7 +61,8 @@ async def _snapshot(source: Source, context: ToolContext) -> Snapshot:
             "SOURCE_CHANGED",
             f"{source.path} has changed: its SHA-256 is now {stored.sha256}, not {source.sha256}.",
         )
-    return Snapshot(name=stored.name, kind="folder" if named.is_dir() else "file", sha256=stored.sha256)
+    snapshot = Snapshot(name=stored.name, kind="folder" if named.is_dir() else "file", sha256=stored.sha256)
+    return source.model_copy(update={"left_out": stored.left_out}), snapshot
 
 
 async def _is_stored(sha256: str, artifacts: Artifacts) -> bool:
@@ -80,15 +84,14 @@ async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
     return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
 
 
-def _freeze(path: Path, target: Path) -> Path:
-    """Give a file that holds the source's content."""
+def _freeze(path: Path, target: Path) -> tuple[Path, tuple[str, ...]]:
+    """Give a file that holds the source's content, and what it lacks."""
     from .._repository import snapshot_folder
     from .._tables import is_sqlite, snapshot_sqlite
     from .._tables._limits import check_size
 
     if path.is_dir():
-        snapshot_folder(path, target)
-        return target
+        return target, snapshot_folder(path, target).omissions()
     if not path.is_file():
         raise DittoError(
             "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
@@ -96,5 +99,5 @@ def _freeze(path: Path, target: Path) -> Path:
     check_size(path.name, path.stat().st_size)
     if is_sqlite(path):
         snapshot_sqlite(path.resolve(), target)
-        return target
-    return path
+        return target, ()
+    return path, ()

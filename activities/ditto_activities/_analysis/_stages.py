@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -85,7 +86,7 @@ async def problems(
         interpretation,
         outcome.result,
         instruction=of.request.instruction or "",
-        sources=folder and (lambda path: _source_text(folder, path)),
+        sources=partial(_source_text, folder) if folder else None,
         needs_issues=reviews and outcome.evidence.get("fault_found") is True,
     )
 

@@ -1,6 +1,7 @@
 """The values of a result that a model is shown and can cite."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -61,7 +62,8 @@ def catalog(result: JsonValue) -> Catalog:
     """Return the first 200 scalars, depth first, without text of over 200 characters.
 
     Top-level scalars and each table's `truncated` and `row_count` get their places first, and the names of a
-    very wide table's columns last, since each cell is shown with its name anyway.
+    very wide table's columns last, since each cell is shown with its name anyway. Several tables take
+    turns, a row each, so that a long one does not push the others out.
     """
     everything = scalars(result)
     tables = {pointer: node for pointer, node, _, _ in walk(result) if _is_table(node)}
@@ -76,7 +78,15 @@ def catalog(result: JsonValue) -> Catalog:
     short = [
         entry for entry in everything if not isinstance(entry.value, str) or len(entry.value) <= MAX_TEXT
     ]
-    chosen = {entry.pointer for entry in sorted(short, key=rank)[:MAX_ENTRIES]}
+    ranked = sorted(short, key=rank)
+    if len(tables) > 1:
+        inside = tuple(f"{pointer}/" for pointer in tables)
+        places = [
+            at for at, entry in enumerate(ranked) if rank(entry) == 2 and entry.pointer.startswith(inside)
+        ]
+        for at, entry in zip(places, sorted((ranked[at] for at in places), key=_row), strict=True):
+            ranked[at] = entry
+    chosen = {entry.pointer for entry in ranked[:MAX_ENTRIES]}
     entries = tuple(entry for entry in short if entry.pointer in chosen)
     remarks = [remark for pointer, table in tables.items() for remark in _remarks(pointer, table)]
     return Catalog(entries, len(everything) - len(entries), tuple(remarks[:20]))
@@ -101,6 +111,11 @@ def show(value: object) -> str:
     """Write a value as JSON on one line."""
     text = json.dumps(value, ensure_ascii=False)
     return text.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)})
+
+
+def _row(entry: Entry) -> int:
+    found = re.search(r"/rows/(\d+)/", entry.pointer)
+    return int(found[1]) if found else -1
 
 
 def _is_table(node: Any) -> bool:

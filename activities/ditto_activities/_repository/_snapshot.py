@@ -36,6 +36,13 @@ class SnapshotInfo(Value):
     files: int
     left_out: list[LeftOut]
 
+    def omissions(self, limit: int = 20) -> tuple[str, ...]:
+        """Name the first few entries that a user might miss, the least expected first, and count the rest."""
+        entries = [entry for entry in self.left_out if entry.reason not in ("version control", "cache")]
+        entries.sort(key=lambda entry: entry.reason == "ignored by git")
+        rest = [f"{len(entries) - limit:,} more"] if len(entries) > limit else []
+        return (*(f"{entry.path[:250]} ({entry.reason})" for entry in entries[:limit]), *rest)
+
 
 @dataclass
 class _Survey:

@@ -104,3 +104,9 @@ def test_every_catalog_entry_is_real_and_can_be_cited(result):
         assert resolve_pointer(result, entry.pointer) is entry.value
         assert check(entry.pointer, entry.value, result) == []
         assert check(entry.pointer, f"not {entry.value}", result)
+
+
+def test_a_long_table_leaves_room_for_the_next():
+    long, short = ({"name": "m", "columns": ["n"], "rows": [[n] for n in range(size)]} for size in (500, 2))
+    pointers = {entry.pointer for entry in catalog({"metrics": [long, short]}).entries}
+    assert {"/metrics/1/name", "/metrics/1/rows/1/0", "/metrics/0/rows/150/0"} <= pointers

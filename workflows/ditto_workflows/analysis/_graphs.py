@@ -39,7 +39,7 @@ from ._interpretation import Interpretation
 from ._request import Request
 from ._shapes import Check, Material, Outcome, Result, Snapshots
 
-_GENERATION = Generation(temperature=0, max_tokens=12288)
+_MAX_TOKENS = 12288
 _EVIDENCE_BYTES = 200_000
 
 
@@ -67,6 +67,7 @@ class Amendment(Value):
 class Question(Value):
     context: ContextRef
     reply_schema: dict[str, Any]
+    temperature: float = 0
 
 
 class Execution(Value):
@@ -183,7 +184,9 @@ def _ask(g: Builder[Question]) -> Ref[Sample]:
         "sample",
         context=g.input.map(lambda given: given.context),
         schema=g.input.map(lambda given: given.reply_schema),
-        generation=_GENERATION,
+        generation=g.input.map(
+            lambda given: Generation(temperature=given.temperature, max_tokens=_MAX_TOKENS)
+        ),
         by_reference=True,
     )
 

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
 _CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "INVALID_EVIDENCE", "TOOL_FAILED")
+_UNSTUCK = 0.7
+"""The temperature for a model that has repeated a refused reply, as it would again at 0."""
 _INTERPRETATION_SCHEMA = Interpretation.model_json_schema()
 
 
@@ -192,7 +194,10 @@ class _Exchange:
         self._loop, self._mode = analysis.loop, analysis.mode
         self._stage, self._graph, self._context = stage, graph, context
         self._repairs_left = analysis.request.max_repairs
+        self._instruction = analysis.request.instruction
         self._replies: list[Sample] = []
+        self._refused: list[object] = []
+        self._temperature = 0.0
 
     @classmethod
     async def open(
@@ -204,7 +209,7 @@ class _Exchange:
         )
 
     async def ask(self, schema: dict[str, Any]) -> Sample:
-        question = graphs.Question(context=self._context, reply_schema=schema)
+        question = graphs.Question(context=self._context, reply_schema=schema, temperature=self._temperature)
         reply = await self._loop.run(self._graph, question, key=f"{self._stage}-{len(self._replies)}")
         self._replies.append(reply)
         if reply.finish_reason == "length":
@@ -229,7 +234,10 @@ class _Exchange:
         correctable = _is_correctable(error, self._mode)
         if correctable and self._repairs_left:
             self._repairs_left -= 1
-            return await self.answer(prompts.repair(error.message))
+            if (said := self._replies[-1].message.content) in self._refused:
+                self._temperature = _UNSTUCK
+            self._refused.append(said)
+            return await self.answer(prompts.repair(error.message, self._instruction))
         if correctable or error.code in self._mode.violations:
             await self._forget()
         if correctable:

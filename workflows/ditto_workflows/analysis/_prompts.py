@@ -40,5 +40,6 @@ def request(instruction: str | None) -> str:
     return f"Request: {instruction or 'Describe the result.'}"
 
 
-def repair(problem: str) -> str:
-    return f"That was refused:\n{problem.rpartition(FULL_LOG)[0] or problem}\n\nReply with the corrected JSON object."
+def repair(problem: str, instruction: str | None) -> str:
+    problem = problem.rpartition(FULL_LOG)[0] or problem
+    return f"That was refused:\n{problem}\n\n{request(instruction)}\nReply with the corrected JSON object."

@@ -27,6 +27,8 @@ class Source(Value):
 
     path: Annotated[str, Field(min_length=1, max_length=4096)]
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    left_out: Annotated[tuple[Annotated[str, Field(max_length=300)], ...], Field(max_length=25)] = ()
+    """What a folder's snapshot lacks, for the report. It is no part of the request's identity."""
 
     @property
     def name(self) -> str:

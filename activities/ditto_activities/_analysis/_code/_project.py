@@ -38,16 +38,14 @@ async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, 
                 "INVALID_INPUT", "Give one folder, the project's root, or else only loose files."
             )
         tar = await fetch(context, sources[0].sha256)
-        notes = [
-            "Left out, if present: what git ignores, version control, caches, virtual environments, .env files "
-            "and links that lead outside."
-        ]
+        left_out = snapshots.request.sources[0].left_out
     else:
-        tar, notes = await _bundle(sources, context)
+        tar, left_out = await _bundle(sources, context)
     stored = await artifacts.put_file(tar)
     folder = await _unpack(tar, context)
     count = len(await asyncio.to_thread(list_files, folder))
-    notes.insert(0, f"The snapshot has {count:,} {'file' if count == 1 else 'files'}.")
+    notes = [f"The snapshot has {count:,} {'file' if count == 1 else 'files'}."]
+    notes += [f"Left out: {', '.join(left_out)}."] if left_out else []
     if whole := await asyncio.to_thread(render_files, folder, WHOLE_CHARACTERS):
         brief = f"The project's files, each line after its number and a |:\n{whole}"
     else:
@@ -64,7 +62,7 @@ async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, 
     return material, folder
 
 
-async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[Path, list[str]]:
+async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[Path, tuple[str, ...]]:
     """Put loose files side by side, as a project of their own."""
     from ..._repository import snapshot_folder
 
@@ -83,7 +81,7 @@ async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[
         made = await asyncio.to_thread(snapshot_folder, folder, tar)
     except DittoError as error:
         raise DittoError(error.code, error.message.replace(f"{folder.parent.resolve()}/", "")) from None
-    return tar, [f"{entry.path} is left out: {entry.reason}." for entry in made.left_out]
+    return tar, made.omissions()
 
 
 async def _unpack(tar: Path, context: ToolContext) -> Path:

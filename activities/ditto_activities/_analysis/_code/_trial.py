@@ -56,8 +56,8 @@ class Trial(Value):
         order = ("error", "failed", "skipped", "passed")
         cases = sorted(self.run.cases, key=lambda case: order.index(case.status))
         listed = [
-            {"name": case.name, "passed": case.status == "passed"}
-            | ({} if case.status == "passed" else {"status": case.status, "message": case.message})
+            {"name": case.name, "passed": case.status == "passed", "status": case.status}
+            | ({"message": case.message} if case.message else {})
             for case in cases[:MAX_CASES]
         ]
         summary = {

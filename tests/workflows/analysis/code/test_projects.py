@@ -96,6 +96,7 @@ async def test_a_python_project_is_fixed_after_two_repairs(serve, model, tmp_pat
     ]
     assert sum(b'"code_baseline"' in payload.data for call in calls for payload in call) == 1
     assert report.outcome.result["files_changed"] == 4
+    assert "Left out: .env (environment file), build/ (ignored by git)." in report.notes
     assert contents(project) == given
     assert (out / "changed/src/shop/money.py").read_bytes() == given["src/shop/money.py"].replace(
         b"int(x)", b"int(x + 0.5)"

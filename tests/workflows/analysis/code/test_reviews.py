@@ -15,11 +15,12 @@ def search(query, **more):
 
 
 async def test_failing_tests_need_an_issue_on_a_real_line(serve, model, tmp_path):
-    attempts = [[], [issue(line=1)], [issue(path="../m.py")], [issue()]]
+    attempts = [[], [], [issue(line=1)], [issue(path="../m.py")], [issue()]]
     model.script = [answer("/tests_failed", 1, issues) for issues in attempts]
     async with serve() as ditto:
-        report = await run(ditto, "diagnosis", write(tmp_path / "p", DOUBLE), max_repairs=3)
-    feedback = [str(request.messages[-1]["content"]) for request in model.requests[1:]]
+        report = await run(ditto, "diagnosis", write(tmp_path / "p", DOUBLE), max_repairs=4)
+    feedback = [str(request.messages[-1]["content"]) for request in model.requests[2:]]
+    assert [request.body["temperature"] for request in model.requests[:3]] == [0, 0, 0.7]
     assert "at least one issue" in feedback[0]
     assert "That quote is on line 2" in feedback[1]
     assert "no source file" in feedback[2]
@@ -72,5 +73,5 @@ async def test_a_search_without_a_match_goes_back_to_the_model(serve, model, tmp
     assert "No line matches 'triple'" in model.requests[1].text
     assert "ripgrep refused" in model.requests[2].text
     assert report.outcome.result["matches"] == [{"path": "m.py", "line": 1, "text": "def double(n):"}]
-    assert ".env is left out: environment file." in report.notes
+    assert "Left out: .env (environment file)." in report.notes
     assert nothing.code == "NO_MATCH"
