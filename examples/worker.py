@@ -1,0 +1,22 @@
+"""Runs the Loop of triage.py on your own Temporal. It needs TEMPORAL_ADDRESS and a configured model."""
+
+import asyncio
+import os
+
+from temporalio.client import Client
+from temporalio.worker import Worker
+from triage import Ticket, TriageLoop, page
+
+from ditto_activities import WorkerPlugin
+from ditto_runtime import Ditto, DittoPlugin
+
+
+async def main() -> None:
+    client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=[DittoPlugin()])
+    async with Worker(client, task_queue="support", plugins=[WorkerPlugin(TriageLoop, page)]):
+        ditto = Ditto(client, task_queue="support", tenant="acme")
+        print(await ditto.run(TriageLoop.run, [Ticket(id="T-3", text="Search is down.")]))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
