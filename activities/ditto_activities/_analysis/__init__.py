@@ -2,14 +2,13 @@
 
 from ditto_workflows.analysis import MODES
 
-from . import _code, _data, _publish, _query, _sources, _stages
+from . import _code, _data, _publish, _sources, _stages
 
 COMPONENTS: list[object] = [
     *MODES.values(),
     _sources,
     _stages,
     _publish,
-    _query,
     *_data.COMPONENTS,
     *_code.COMPONENTS,
 ]

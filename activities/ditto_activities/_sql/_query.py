@@ -6,10 +6,10 @@ import selectors
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ditto_runtime import DittoError, Value
 
@@ -55,6 +55,14 @@ class QueryResult(Value):
     tables: list[str]
 
 
+class Stream(NamedTuple):
+    """A running query: its columns, the tables and views that it reads, and every row, unclipped."""
+
+    columns: list[str]
+    tables: list[str]
+    rows: Iterable[list[Cell]]
+
+
 def run_query(
     database: Path,
     sql: str,
@@ -69,6 +77,29 @@ def run_query(
     Raises SQL_DENIED for a breach of policy, SQL_ERROR for what a corrected query could avoid, SQL_LIMIT,
     CANCELLED, or INVALID_INPUT if the file is no database. `cancelled` is polled in the caller's thread.
     """
+    with stream_query(database, sql, parameters, limits=limits, cancelled=cancelled) as stream:
+        if csv_path is None:
+            return collect(stream, limits)
+        partial = csv_path.with_name(f".{csv_path.name}.{os.urandom(6).hex()}")
+        try:
+            with partial.open("wb") as file:
+                result = collect(stream, limits, CsvWriter(file, stream.columns, max_bytes=limits.csv_bytes))
+            partial.replace(csv_path)
+        finally:
+            partial.unlink(missing_ok=True)
+        return result
+
+
+@contextmanager
+def stream_query(
+    database: Path,
+    sql: str,
+    parameters: Sequence[object] | Mapping[str, object] = (),
+    *,
+    limits: QueryLimits = QueryLimits(),  # noqa: B008 (frozen)
+    cancelled: Callable[[], bool] | None = None,
+) -> Iterator[Stream]:
+    """Start a query under the guards of `run_query`. The caller bounds the number of rows that it takes."""
     tokens = _one_statement(sql, limits)
     with open_snapshot(database) as db:
         tables = read_tables(db)
@@ -109,25 +140,7 @@ def run_query(
                     return
                 yield message
 
-        result = QueryResult(
-            columns=head["columns"],
-            rows=[],
-            truncated=False,
-            row_count=0,
-            csv_truncated=False,
-            tables=[table.name for table in read],
-        )
-        if csv_path is None:
-            return _collect(result, rows(), limits, None)
-        partial = csv_path.with_name(f".{csv_path.name}.{os.urandom(6).hex()}")
-        try:
-            with partial.open("wb") as file:
-                writer = CsvWriter(file, result.columns, max_bytes=limits.csv_bytes)
-                result = _collect(result, rows(), limits, writer)
-            partial.replace(csv_path)
-        finally:
-            partial.unlink(missing_ok=True)
-        return result
+        yield Stream(head["columns"], [table.name for table in read], rows())
 
 
 def _one_statement(sql: str, limits: QueryLimits) -> list[Token]:
@@ -216,12 +229,11 @@ def _messages(
             process.kill()
 
 
-def _collect(
-    empty: QueryResult, rows: Iterable[list[Cell]], limits: QueryLimits, writer: CsvWriter | None
-) -> QueryResult:
+def collect(stream: Stream, limits: QueryLimits, writer: CsvWriter | None = None) -> QueryResult:
+    """Count the rows, keep as many as `limits` allow, and give them all to `writer`."""
     preview: list[list[Cell]] = []
     count, room, clipped, stopped = 0, limits.preview_bytes, False, False
-    for row in rows:
+    for row in stream.rows:
         if count == limits.csv_rows or (writer and not writer.write(row)):
             stopped = True
             break
@@ -236,8 +248,13 @@ def _collect(
                 clipped |= shown != row
         count += 1
     truncated = clipped or stopped or count > len(preview)
-    return empty.model_copy(
-        update={"rows": preview, "truncated": truncated, "row_count": count, "csv_truncated": stopped}
+    return QueryResult(
+        columns=stream.columns,
+        rows=preview,
+        truncated=truncated,
+        row_count=count,
+        csv_truncated=stopped,
+        tables=stream.tables,
     )
 
 

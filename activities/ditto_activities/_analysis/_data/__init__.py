@@ -1,3 +1,8 @@
 """The tools of the data modes."""
 
-COMPONENTS: list[object] = []
+from . import _material, _tools
+from ._tools import RERUN
+
+COMPONENTS: list[object] = [_material, _tools]
+
+__all__ = ["COMPONENTS", "RERUN"]
