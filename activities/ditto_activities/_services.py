@@ -9,6 +9,7 @@ from ditto_runtime import Gate, OutputSink, ToolContext
 
 from ._cache import SizedCache
 from ._dispatch._registry import Registry
+from ._mcp._connections import Connections
 from ._scratch import Scratch
 from ._settings import Settings
 from ._stores._bundle import Stores
@@ -38,6 +39,7 @@ class Services:
 
         self.contexts: Contexts = Contexts(self.settings, self.stores.memory)
         self.models: Models = Models(self.settings)
+        self.mcp = Connections(self.settings)
 
     @staticmethod
     def of(context: ToolContext) -> "Services":
@@ -53,6 +55,7 @@ class Services:
         return Sandbox(self.settings.sandbox)
 
     async def close(self) -> None:
+        await self.mcp.close()
         await self.models.aclose()
         await self.contexts.close()
         await self.stores.close()

@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 import re
+import shlex
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,6 +22,7 @@ from pydantic import (
     SecretStr,
     ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
@@ -51,6 +53,7 @@ def _check_variable_name(name: str) -> str:
 
 
 Endpoint = Annotated[str, AfterValidator(_check_endpoint)]
+VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).resolve())]
 TokenField = Literal["max_tokens", "max_completion_tokens"]
 StructuredOutput = Literal["json_schema", "json_object", "prompt"]
@@ -64,7 +67,7 @@ class ModelProfile(BaseModel):
     provider: Literal["openai", "anthropic"] = "openai"
     model: str = Field(min_length=1)
     base_url: Endpoint | None = Field(default=None, repr=False)
-    api_key_env: Annotated[str, AfterValidator(_check_variable_name)] | None = None
+    api_key_env: VariableName | None = None
     context_window: int = Field(default=128_000, gt=0)
     max_output_tokens: int | None = Field(default=None, gt=0)
     """The model's cap. A request for more is lowered to it."""
@@ -74,6 +77,40 @@ class ModelProfile(BaseModel):
     structured_output: StructuredOutput = "json_schema"
     provider_options: dict[str, JsonValue] = Field(default_factory=dict)
     """Extra fields for the request body. A null removes a field."""
+
+
+class McpServer(BaseModel):
+    """How to reach one MCP server, and what its tools may do. Tools are named by patterns, such as `get_*`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    command: tuple[str, ...] = Field(default=(), repr=False)
+    """Starts a server that speaks over stdio. A string is split into words, and no shell runs."""
+    cwd: Folder | None = None
+    env: tuple[VariableName, ...] = ()
+    """The worker's variables that the command gets, beside PATH, HOME and the like."""
+    url: Endpoint | None = Field(default=None, repr=False)
+    """A server that speaks streamable HTTP."""
+    token_env: VariableName | None = None
+    token_header: str = "Authorization"
+    tools: tuple[str, ...] = ("*",)
+    read: tuple[str, ...] = ()
+    idempotent: tuple[str, ...] = ()
+    """Every tool that is neither `read` nor `idempotent` is `once`."""
+    requires_approval: tuple[str, ...] = ()
+    connect_seconds: float = Field(default=60, gt=0, le=3600)
+    timeout_seconds: float = Field(default=300, gt=0, lt=24 * 3600)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_words(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either a command or a url")
+        return self
 
 
 class Settings(BaseSettings):
@@ -98,6 +135,10 @@ class Settings(BaseSettings):
     allowed_tools: tuple[str, ...] | None = None
     """None allows every registered tool."""
     sandbox: SandboxSettings = SandboxSettings()
+    mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], McpServer] = Field(
+        default_factory=dict
+    )
+    """MCP servers by name. A task can name one, but never define one."""
 
     # These four keep their vendors' variable names, without the prefix.
     openai_base_url: Endpoint | None = Field(default=None, repr=False)
@@ -178,10 +219,10 @@ def _read_yaml(fields: Collection[str]) -> dict[str, Any]:
         raise _invalid("ditto.yaml must hold `key: value` lines, such as `model: openai:gpt-5`.")
     _refuse_secrets(values, ())
     _refuse_unknown(values, fields, "ditto.yaml")
-    if isinstance(profiles := values.get("models"), dict):
-        for name, profile in profiles.items():
-            if isinstance(profile, dict):
-                _refuse_unknown(profile, ModelProfile.model_fields, f"ditto.yaml, under models.{name}")
+    for section, fields in (("models", ModelProfile.model_fields), ("mcp", McpServer.model_fields)):
+        for name, entry in values[section].items() if isinstance(values.get(section), dict) else ():
+            if isinstance(entry, dict):
+                _refuse_unknown(entry, fields, f"ditto.yaml, under {section}.{name}")
     return {name: value for name, value in values.items() if value is not None}
 
 

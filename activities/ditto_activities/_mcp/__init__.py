@@ -1,2 +1,1 @@
-"""MCP servers' tools, through the official SDK."""
-def mcp_registry(*a): raise NotImplementedError
+"""The tools of MCP servers, reached through the official SDK."""

@@ -8,7 +8,7 @@ from typing import Any
 from ditto_runtime import Catalog, DittoError, Tool, ToolCall, ToolError, digest
 
 from .._dispatch._registry import Registry
-from .._mcp import mcp_registry
+from .._mcp._tool import mcp_registry
 from .._redaction import describe
 from .._services import Services
 

@@ -1,15 +1,15 @@
 """Tools and agents for the tests, and a model that follows a list of replies."""
 
-import asyncio
-from collections import Counter
+import re
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, field_validator
 from temporalio import workflow
 
+from ditto_activities._settings import ModelProfile
 from ditto_dev import ScriptedReply
 from ditto_runtime import Loop, Task, ToolContext, ToolError, ToolOutput, tool
-from ditto_workflows.agent import CHECKPOINTS, Agent, Budget
+from ditto_workflows.agent import CHECKPOINTS, Agent, AgentResult, Budget
 
 
 @dataclass
@@ -17,8 +17,6 @@ class Desk:
     """What the tools have been asked to do."""
 
     calls: list = field(default_factory=list)
-    running: Counter = field(default_factory=Counter)
-    together: asyncio.Barrier | None = None
 
     @staticmethod
     def note(ctx, *what):
@@ -111,3 +109,20 @@ def turns_in(request):
 
 def results_in(request):
     return [message["content"] for message in request.messages if message["role"] == "tool"]
+
+
+async def run_job(ditto, id, *, strict=False, stop_after=None, layout="inline", **budget):
+    job = Job(budget=Budget(**budget), strict=strict)
+    result = await ditto.run(OwnLoop.run, job, id=id, layout=layout, stop_after=stop_after)
+    return AgentResult[Total].model_validate(result)
+
+
+def with_window(settings, tokens):
+    profile = ModelProfile(model="scripted", base_url=settings.openai_base_url, context_window=tokens)
+    return settings.model_copy(update={"models": {"small": profile}, "model": "small"})
+
+
+def last_page(request):
+    """The number of the page that the model has just read, or -1."""
+    pages = re.findall(r"<page (\d+)>", "".join(results_in(request)[-1:]))
+    return int(pages[0]) if pages else -1
