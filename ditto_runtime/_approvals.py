@@ -87,6 +87,9 @@ class Approvals:
             raise DittoError(
                 "NOT_WAITING", f"No ask {answer.id[:80]!r} is waiting. It may have been answered."
             )
+        # After an outage Temporal delivers a late answer together with the timer, and hands it over first.
+        if workflow.time() > self.pending[answer.id].expires_at:
+            raise DittoError("NOT_WAITING", f"Ask {answer.id!r} has passed its deadline.")
         return answer
 
     def _on_forwarded(self, *args: Any) -> None:

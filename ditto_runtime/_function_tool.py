@@ -1,22 +1,18 @@
 """`@tool`: a tool from a typed function."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from functools import cached_property
-from typing import Any, Protocol, TypedDict, TypeVar, Unpack, cast, get_type_hints, overload
+from typing import Any, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, create_model
-from pydantic_core import to_json, to_jsonable_python
+from pydantic import JsonValue
 
-from ._errors import explain_invalid
 from ._messages import ToolSchema
 from ._tool import Absent, Applied, Effect, InputT, OutputT, Tool, ToolContract
 from ._tool_context import ToolContext
-from ._tool_output import DisplayHint, Retention, ToolError, ToolOutput, json_text
+from ._tool_output import DisplayHint, Retention, ToolOutput, json_text
+from ._tool_signature import Signature
+from ._tool_threads import invoke
 
 ReconcilerT = TypeVar("ReconcilerT", bound=Callable[..., Any])
 
@@ -104,12 +100,11 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return self._signature.returns
 
     def _essence(self, input: Any) -> Any:
-        parsed = self._signature.model.model_validate_json(to_json(input))
-        return _in_order(parsed.model_dump(by_alias=True, exclude_unset=True, exclude_defaults=True))
+        return self._signature.essence(input)
 
     @cached_property
-    def _signature(self) -> "_Signature":
-        return _Signature(self.function, self.name)
+    def _signature(self) -> Signature:
+        return Signature(self.function, self.name)
 
     @cached_property
     def _schema(self) -> ToolSchema:
@@ -126,9 +121,7 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
             arguments[self._signature.context] = context
         # A reconciler may spell its parameters differently, so they go by position where they can.
         positional = [arguments.pop(name) for name in self._signature.positional]
-        if inspect.iscoroutinefunction(function):
-            return await function(*positional, **arguments)
-        return await _in_own_thread(lambda: function(*positional, **arguments))
+        return await invoke(function, *positional, **arguments)
 
     def _wrap(self, result: object) -> ToolOutput:
         if not isinstance(result, ToolOutput):
@@ -147,8 +140,7 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         )
 
     def _encode(self, input: InputT) -> JsonValue:
-        names, plain = self._signature.names, to_jsonable_python(input)
-        return cast(JsonValue, {names[0]: plain} if len(names) == 1 and not self._signature.whole else plain)
+        return self._signature.encode(input)
 
     def _decode(self, output: ToolOutput) -> OutputT:
         if self._output is Any and not _is_json(output):
@@ -156,77 +148,15 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return super()._decode(output)
 
 
-def _in_order(value: Any) -> Any:
-    """Give JSON data that is the same in every process: sets are sorted, and secrets are not masked."""
-    if isinstance(value, dict):
-        return {str(key): _in_order(item) for key, item in value.items()}
-    if isinstance(value, set | frozenset):
-        return sorted(map(_in_order, value), key=repr)
-    if isinstance(value, list | tuple):
-        return [_in_order(item) for item in value]
-    if hasattr(value, "get_secret_value"):
-        return _in_order(value.get_secret_value())
-    return to_jsonable_python(value, inf_nan_mode="strings", bytes_mode="base64")
-
-
-async def _in_own_thread(work: Callable[[], Any]) -> Any:
-    """Run blocking code where, should it hang, it starves no pool and does not keep the process alive."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:  # A future cannot carry StopIteration, and SystemExit must stay here.
-            plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            outcome.set_exception(error if plain else RuntimeError(repr(error)))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return await asyncio.wrap_future(outcome)
-
-
 def _is_json(output: ToolOutput) -> bool:
     return output.structured_value() is not None or output.payload == "null"
 
 
-class _Signature:
-    """A function's parameters as one JSON object: the fields of its only model, or else one field each."""
-
-    def __init__(self, function: Callable[..., Any], tool_name: str) -> None:
-        hints = get_type_hints(function, include_extras=True)
-        parameters = inspect.signature(function).parameters
-        for name, parameter in parameters.items():
-            if name not in hints or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                raise TypeError(f"Tool {tool_name}: {name} must be a named parameter with a type annotation.")
-        self.returns: Any = hints.get("return", Any)
-        self.context = next((name for name in parameters if hints[name] is ToolContext), None)
-        self.names = [name for name in parameters if name != self.context]
-        self.positional = [name for name, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
-        only = hints[self.names[0]] if len(self.names) == 1 else None
-        self.whole = isinstance(only, type) and issubclass(only, BaseModel)
-        self.model: type[BaseModel]
-        if self.whole:
-            self.model = cast(type[BaseModel], only)
-            return
-        # Fields are numbered and aliased, since a parameter may be called `schema`, `json` or `_private`.
-        fields: dict[str, Any] = {}
-        for index, name in enumerate(self.names):
-            default = parameters[name].default
-            fields[f"p{index}"] = (hints[name], ... if default is inspect.Parameter.empty else default)
-        config = ConfigDict(extra="forbid", alias_generator=lambda field: self.names[int(field[1:])])
-        self.model = create_model(tool_name, __config__=config, **fields)
-
-    def parse(self, input: Any) -> dict[str, Any]:
-        try:
-            parsed = self.model.model_validate_json(to_json(input))
-        except ValidationError as error:
-            raise ToolError(f"Invalid arguments: {explain_invalid(error)}", kind="InvalidInput") from None
-        if self.whole:
-            return {self.names[0]: parsed}
-        return {name: getattr(parsed, f"p{index}") for index, name in enumerate(self.names)}
-
-
 class _Decorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[[ToolContext], Awaitable[OutputT]], /
+    ) -> FunctionTool[Any, OutputT]: ...
     @overload
     def __call__(
         self, function: Callable[[InputT, ToolContext], Awaitable[OutputT]], /
@@ -237,6 +167,8 @@ class _Decorator(Protocol):
     ) -> FunctionTool[InputT, OutputT]: ...
     @overload
     def __call__(self, function: Callable[..., Awaitable[OutputT]], /) -> FunctionTool[Any, OutputT]: ...
+    @overload
+    def __call__(self, function: Callable[[ToolContext], OutputT], /) -> FunctionTool[Any, OutputT]: ...
     @overload
     def __call__(
         self, function: Callable[[InputT, ToolContext], OutputT], /

@@ -1,6 +1,5 @@
 """Policies that stand between a call and its tool, and the records that they leave."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -9,7 +8,10 @@ from pydantic import Field, JsonValue
 
 from ._messages import ToolCall
 from ._tool_context import ToolContext
+from ._tool_threads import invoke
 from ._values import Value
+
+_LONGEST_ASK_SECONDS = 10 * 366 * 24 * 3600
 
 Verdict = Literal[
     "allow",
@@ -55,6 +57,10 @@ class Ask:
     timeout: float = 24 * 3600
     matched_pattern: str | None = None
 
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout <= _LONGEST_ASK_SECONDS:
+            raise ValueError("An ask's timeout is a number of seconds, above zero and at most ten years.")
+
 
 Ruling = Allow | Deny | Modify | Ask
 Policy = Callable[[ToolCall, ToolContext], Awaitable[Ruling | None] | Ruling | None]
@@ -69,12 +75,12 @@ class Gate:
 
     async def evaluate(self, call: ToolCall, context: ToolContext) -> Ruling | None:
         """Give this gate's ruling without prompting anyone. None means that the call is not its concern."""
-        ruling = self.policy(call, context)
-        return await ruling if inspect.isawaitable(ruling) else ruling
+        ruling: Ruling | None = await invoke(self.policy, call, context)
+        return ruling
 
 
 def gate(policy: Policy) -> Gate:
-    """Make a gate, named after the function. It runs on the worker and may do I/O."""
+    """Make a gate, named after the function. It runs on the worker, in a thread unless it is async."""
     return Gate(policy.__name__, policy)
 
 

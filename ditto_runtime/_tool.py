@@ -4,10 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from pydantic import JsonValue, TypeAdapter
+from pydantic import JsonValue, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from ._artifacts import Stored
+from ._errors import DittoError, explain_invalid
 from ._messages import ToolSchema
 from ._tool_context import ToolContext
 from ._tool_output import ToolOutput
@@ -144,7 +145,14 @@ class ToolContract(Generic[InputT, OutputT]):
         kind = self._output
         if kind is ToolOutput or kind is str:
             return cast(OutputT, output.text_content() if kind is str else output)
-        return cast(OutputT, TypeAdapter(kind).validate_json(output.text_content()))
+        try:
+            return cast(OutputT, TypeAdapter(kind).validate_json(output.text_content()))
+        except ValidationError as error:
+            raise DittoError(
+                "INVALID_TOOL_OUTPUT",
+                f"The result of {self.name} does not fit its return type: {explain_invalid(error)}. "
+                "If an operator supplied it, resolve the receipt again with a result that fits.",
+            ) from None
 
     def _refer(self, output: ToolOutput) -> Stored[OutputT]:
         generic: Any = Stored

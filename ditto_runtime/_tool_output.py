@@ -114,7 +114,7 @@ class ToolError(Exception):
 
     def __init__(self, message: str, *, kind: ToolErrorKind = "Execution", code: str | None = None) -> None:
         super().__init__(message)
-        self.message = message
+        self.message = str(message)
         self.kind = kind
         self.code = code or _CODES[kind]
 

@@ -4,12 +4,11 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 _PREFIX = "ditto-worker-"
-_SECONDS_TO_LOCK = 2
 
 
 class Scratch:
@@ -18,18 +17,22 @@ class Scratch:
     def __init__(self) -> None:
         self._root: Path | None = None
         self._lock = -1
+        self._making = threading.Lock()  # Tools that are not async ask from their own threads.
 
     def make(self) -> Path:
-        if self._root is None or not self._root.is_dir():
-            self.close()
-            self._root = Path(tempfile.mkdtemp(prefix=_PREFIX))
-            self._lock = os.open(self._root, os.O_RDONLY)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-        return Path(tempfile.mkdtemp(dir=self._root))
+        with self._making:
+            # Another worker may sweep a new folder before it is locked.
+            while self._root is None or not self._root.is_dir():
+                self.close()
+                root = Path(tempfile.mkdtemp(prefix=_PREFIX))
+                with suppress(FileNotFoundError):
+                    self._lock, self._root = os.open(root, os.O_RDONLY), root
+                    fcntl.flock(self._lock, fcntl.LOCK_EX)
+            return Path(tempfile.mkdtemp(dir=self._root))
 
     def close(self) -> None:
         if self._root is not None:
-            shutil.rmtree(self._root, ignore_errors=True)
+            remove(self._root)
             os.close(self._lock)
             self._root = None
 
@@ -39,9 +42,19 @@ class Scratch:
             with suppress(OSError):
                 descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
                 try:
-                    status = os.fstat(descriptor)
-                    if status.st_uid == os.getuid() and time.time() - status.st_mtime > _SECONDS_TO_LOCK:
+                    if os.fstat(descriptor).st_uid == os.getuid():
                         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                        shutil.rmtree(folder)
+                        remove(folder)
                 finally:
                     os.close(descriptor)
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder, also if a tool left read-only folders in it. Links are not followed."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.is_dir() and not folder.is_symlink():
+        with suppress(OSError):
+            folder.chmod(0o700)
+            for inner in folder.iterdir():
+                remove(inner)
+        shutil.rmtree(folder, ignore_errors=True)

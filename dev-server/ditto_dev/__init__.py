@@ -1,16 +1,21 @@
 """Running and testing on one machine: the embedded stack, the scripted model and the test kit."""
 
 from ._embedded import Embedded, embedded
+from ._kit._crashes import CrashReport, check_crashes
 from ._kit._points import CrashPoint
 from ._kit._process import WorkerProcess
+from ._kit._snapshots import check_snapshot
 from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
 
 __all__ = [
     "CrashPoint",
+    "CrashReport",
     "Embedded",
     "ScriptedModel",
     "ScriptedReply",
     "ScriptedRequest",
     "WorkerProcess",
+    "check_crashes",
+    "check_snapshot",
     "embedded",
 ]

@@ -3,16 +3,14 @@
 import asyncio
 import json
 import logging
-import shutil
+import shlex
 import time
 from pathlib import Path
 from typing import Any
 
-from temporalio import activity
-
 from ditto_runtime import (
-    Artifact,
     DittoError,
+    GateDecision,
     MemoryDraft,
     Tool,
     ToolCall,
@@ -22,20 +20,19 @@ from ditto_runtime import (
     ToolOutput,
     digest,
 )
-from ditto_runtime._nodes import PAYLOAD_LIMIT, Step, ToolRequest
+from ditto_runtime._nodes import Step, ToolRequest
 from ditto_runtime._tool_output import Dispatched, json_text
 
 from .._memos import Memos
-from .._parts import INLINE_BYTES, by_reference, read_text
+from .._scratch import remove
 from .._services import Services
 from .._stores._receipts import Settled
+from ._attempts import Attempt
 from ._effects import Effect, OutcomeUnknown, idempotency_key
 from ._gating import Gating, MustAsk
+from ._outputs import Outputs, clip
 from ._running import bounded, crash, says_nothing_changed
 
-_SPILLED = "text/plain; spilled=1"
-"""Marks text that the engine, and not the tool, moved to the artifact store."""
-_ERROR_CHARACTERS = 8000
 _TRAJECTORY_CHARACTERS = 500
 
 _log = logging.getLogger("ditto.tools")
@@ -49,7 +46,7 @@ async def act(services: Services, step: Step, request: ToolRequest) -> Dispatche
         return Dispatched(approval=ask.approval)
     finally:
         if call.temp_dir is not None:
-            await asyncio.to_thread(shutil.rmtree, call.temp_dir, ignore_errors=True)
+            await asyncio.to_thread(remove, call.temp_dir)
 
 
 class _Call:
@@ -68,6 +65,8 @@ class _Call:
             user_context=request.user_context,
             extensions={type(value): value for value in (services, *services.extensions)},
         )
+        self.outputs = Outputs(self.context.artifacts, self.chosen, request.by_reference)
+        self.gating: Gating | None = None
 
     async def outcome(self) -> ToolDispatchResult:
         """Give what this step was told before, or else dispatch.
@@ -94,13 +93,13 @@ class _Call:
 
     async def _dispatch(self, tool: Tool | ToolError) -> ToolDispatchResult:
         started = time.monotonic()
-        gating = effect = None
+        effect = None
         status: Any = None
         try:
             if isinstance(tool, ToolError):
                 raise tool
             call = await self._checked(tool)
-            gating = gates = Gating(self.services, self.step, self.request, tool, self.context)
+            self.gating = gates = Gating(self.services, self.step, self.request, tool, self.context)
             if tool.effect == "read":
                 settled = await self._read(tool, await gates.admit(call))
             else:
@@ -108,6 +107,7 @@ class _Call:
                 effect = Effect(
                     receipts,
                     self.step,
+                    Attempt(),
                     tool,
                     call.arguments,
                     self.context,
@@ -123,8 +123,9 @@ class _Call:
         except OutcomeUnknown as unknown:
             assert effect is not None
             text = (
-                f"It is not known whether this call to {effect.tool.name} took effect. {unknown} It will not happen "
-                f"twice. An operator can settle it with: dittoctl resolve {effect.key}"
+                f"It is not known whether this call to {effect.tool.name} took effect. {clip(str(unknown), 1000)} "
+                "It will not happen twice. An operator can settle it with: "
+                f"dittoctl resolve {shlex.quote(effect.key or '')}"
             )
             settled, status = Settled(output=ToolOutput.error(text), code="OUTCOME_UNKNOWN"), "unknown"
         return ToolDispatchResult(
@@ -135,7 +136,7 @@ class _Call:
             code=settled.code,
             duration=round(time.monotonic() - started, 3),
             receipt=effect and effect.key,
-            gate=gating and gating.decision,
+            gate=self._decision() or settled.gate,
         )
 
     async def _checked(self, tool: Tool) -> ToolCall:
@@ -145,6 +146,7 @@ class _Call:
         try:
             self.services.tools.check(tool, arguments)
             tool.business_key(arguments)
+            tool._essence(arguments)
         except (ToolError, DittoError):
             raise
         except Exception as error:
@@ -155,53 +157,23 @@ class _Call:
         try:
             return await self._keep(await bounded(lambda: tool.call(arguments, self.context), tool.timeout))
         except ToolError as error:
-            if says_nothing_changed(error) or activity.info().attempt >= tool.attempts:
+            if says_nothing_changed(error) or Attempt().number >= tool.attempts:
                 raise
-            raise DittoError(error.code, error.message, retryable=True) from None
+            raise DittoError(error.code, clip(error.message), retryable=True) from None
+
+    def _decision(self) -> GateDecision | None:
+        return self.gating and self.gating.decision
 
     async def _keep(self, returned: object) -> Settled:
-        """Make what a tool gave back small enough to store."""
-        if isinstance(returned, ToolError):
-            text = returned.message[:_ERROR_CHARACTERS].encode(errors="replace").decode()
-            return Settled(output=ToolOutput.error(text), code=returned.code[:64])
-        if not isinstance(returned, ToolOutput):
-            try:
-                returned = ToolOutput.text(returned if isinstance(returned, str) else json_text(returned))
-            except (ValueError, TypeError, RecursionError) as error:
-                raise crash(
-                    ValueError(f"the tool ran, but its result cannot be written as JSON ({error})")
-                ) from None
-        small = self.chosen or self.request.by_reference
-        output = await self._spill(returned, INLINE_BYTES if small else PAYLOAD_LIMIT // 16)
-        return Settled(output=output, code="TOOL_FAILED" if output.is_error else None)
-
-    async def _spill(self, output: ToolOutput, limit: int) -> ToolOutput:
-        share = limit // max(len(output.parts), 1)
-        parts = [await by_reference(part, self.context.artifacts, share, _SPILLED) for part in output.parts]
-        return output.with_payload(tuple(parts) if isinstance(output.payload, tuple) else parts[0])
+        return (await self.outputs.keep(returned)).model_copy(update={"gate": self._decision()})
 
     async def _present(self, result: ToolDispatchResult) -> ToolDispatchResult:
-        """Give the output in the form that was asked for, whichever form was stored."""
-        output, artifacts = result.output, self.context.artifacts
-        if self.chosen:
-            output = await self._spill(output, INLINE_BYTES)
-        elif self.request.by_reference and not result.is_error:
-            if not isinstance(output.payload, Artifact):
-                text = "\n".join([await read_text(part, artifacts) for part in output.parts])
-                output = output.with_payload(await artifacts.put(text))
-            output = output.with_payload(output.parts[0].model_copy(update={"media_type": "text/plain"}))  # type: ignore[union-attr]
-        else:
-            parts = [
-                await read_text(part, artifacts) if getattr(part, "media_type", "") == _SPILLED else part
-                for part in output.parts
-            ]
-            output = output.with_payload(tuple(parts) if isinstance(output.payload, tuple) else parts[0])
+        output = await self.outputs.present(result.output)
         return result.model_copy(update={"output": output, "tool_call_id": self.request.call.id})
 
     async def _record_trajectory(self, call: ToolCall, output: ToolOutput) -> None:
         try:
-            texts = [part for part in output.parts if isinstance(part, str) or part.media_type == _SPILLED]
-            result = await read_text(texts[0], self.context.artifacts) if texts else ""
+            result = await self.outputs.start_of(output, _TRAJECTORY_CHARACTERS)
             content = {"name": call.name, "input": json_text(call.arguments), "result": result}
             draft = MemoryDraft(
                 key=f"ditto/{self.step.task}/trajectory/{self.step.path}",

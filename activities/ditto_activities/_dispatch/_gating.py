@@ -27,10 +27,12 @@ from ditto_runtime._values import fnv_digest
 
 from .._services import Services
 from .._stores._grants import Grant
+from ._outputs import clip
 from ._running import bounded
 
 _GATE_SECONDS = 60
 _SHOWN_BYTES = 8000
+_REASON_CHARACTERS = 2000
 _RANK: dict[Verdict, int] = {"allow": 0, "ask_allowed": 0, "allow_modified": 1}
 _REFUSED = 2
 _REFUSALS: dict[Verdict, str] = {
@@ -133,13 +135,18 @@ class Gating:
                 "start": text[:_SHOWN_BYTES],
             }
         return Approval(
-            id=id, tool=call.name, arguments=shown, prompt=ask.prompt, expires_at=time.time() + ask.timeout
+            id=id,
+            tool=call.name,
+            arguments=shown,
+            prompt=clip(ask.prompt),
+            expires_at=time.time() + ask.timeout,
         )
 
     def _record(
         self, verdict: Verdict, rule: str, source: Any, reason: str | None, pattern: str | None
     ) -> None:
         rank = _RANK.get(verdict, _REFUSED)
+        reason, pattern = (text and clip(str(text), _REASON_CHARACTERS) for text in (reason, pattern))
         if self.decision is None or rank > _RANK.get(self.decision.verdict, _REFUSED):
             self.decision = GateDecision(
                 tool=self._original.name,

@@ -68,6 +68,8 @@ class Registry:
             canonical_json(arguments)
         except ValueError:
             raise ToolError("Invalid arguments: JSON has no NaN or infinity.", kind="InvalidInput") from None
+        except TypeError as error:
+            raise ToolError(f"Invalid arguments: {error}.", kind="InvalidInput") from None
         if problems := self.schema(tool).problems(arguments):
             hint = " They must be one JSON object." if isinstance(arguments, str) else ""
             raise ToolError(f"Invalid arguments: {'; '.join(problems)}.{hint}", kind="InvalidInput")

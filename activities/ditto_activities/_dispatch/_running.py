@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from ditto_runtime import DittoError, ToolError
@@ -30,8 +32,11 @@ def says_nothing_changed(error: BaseException) -> bool:
 
 
 def crash(error: BaseException) -> ToolCrash:
-    _log.info("A tool raised", exc_info=error)
-    return ToolCrash(describe(error))
+    said = describe(
+        error
+    )  # Not `exc_info`, which would put the exception's own text and its secrets in the log.
+    _log.info("A tool raised %s\n%s", said, "".join(traceback.format_tb(error.__traceback__)))
+    return ToolCrash(said)
 
 
 async def bounded(work: Callable[[], Awaitable[T]], seconds: float, *, grace: float = 0) -> T:
@@ -52,7 +57,8 @@ async def bounded(work: Callable[[], Awaitable[T]], seconds: float, *, grace: fl
     try:
         await asyncio.wait([task], timeout=seconds)
     except asyncio.CancelledError:
-        await asyncio.wait([task], timeout=grace)
+        with suppress(asyncio.CancelledError):  # A second cancellation ends the grace.
+            await asyncio.wait([task], timeout=grace)
         if not task.done():
             await _stop(task)
             raise

@@ -6,11 +6,12 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from ditto_runtime import DittoError, ToolOutput, Value
+from ditto_runtime import DittoError, GateDecision, ToolOutput, Value
 
 from ._database import Database, Row
 
 LEASE_SECONDS = 6.0
+_NOTE_CHARACTERS = 2000
 
 _COLUMNS = "key, task, step, tool, effect, arguments_digest, arguments, state, doubted, fence, result, note, created_at"
 
@@ -20,6 +21,9 @@ class Settled(Value):
 
     output: ToolOutput
     code: str | None = None
+    gate: GateDecision | None = None
+    """What the gates said of the call that was sent."""
+    by_operator: bool = False
 
 
 class Receipt(Value):
@@ -57,7 +61,7 @@ class Receipts:
 
     async def of_task(self, task_id: str) -> list[Receipt]:
         """List a task's receipts, oldest first."""
-        return await self._select("task = ?", [task_id])
+        return await self._select("task = ? AND fence > 0", [task_id])
 
     async def get(self, key: str) -> Receipt | None:
         return next(iter(await self._select("key = ?", [key])), None)
@@ -68,19 +72,18 @@ class Receipts:
         """Settle an unknown receipt with what an operator found at the target.
 
         `result` is the text, usually JSON, that the tool would have returned. An effect that was not applied
-        may be sent again, so be sure that the first request can no longer land.
+        may be sent again, so be sure that the first request can no longer land. An operator's own `result` can
+        be corrected by resolving again.
         """
         if applied:
-            settled = Settled(output=ToolOutput.text(result))
+            settled = Settled(output=ToolOutput.text(_storable(result)), by_operator=True)
         else:
-            settled = Settled(
-                output=ToolOutput.error("An operator found that this did not happen."), code="ABSENT"
-            )
+            absent = ToolOutput.error("An operator found that this did not happen.")
+            settled = Settled(output=absent, code="ABSENT", by_operator=True)
+        values = [settled.model_dump_json(exclude_defaults=True), _note(note or "Resolved by an operator.")]
+        state = "done" if applied else "failed"
         changed = await self._update(
-            "state = ?, result = ?, note = ?, doubted = 1",
-            ["done" if applied else "failed", settled.model_dump_json(), note or "Resolved by an operator."],
-            key,
-            self._open,
+            f"state = '{state}', result = ?, note = ?, doubted = 1", values, key, self._open
         )
         if changed is not None:
             return changed
@@ -88,6 +91,9 @@ class Receipts:
             raise DittoError(
                 "NOT_FOUND", f"There is no receipt {key}. `dittoctl receipts ID` lists a task's."
             )
+        earlier = receipt.result
+        if applied and receipt.state == "done" and earlier and earlier.by_operator and earlier != settled:
+            return await self._update("result = ?, note = ?", values, key, "state = 'done'") or receipt
         raise DittoError(
             "NOT_UNKNOWN", f"Receipt {key} is {receipt.state}. Only an unknown one can be resolved."
         )
@@ -105,18 +111,12 @@ class Receipts:
     async def _claim(self, call: Receipt, seen: Receipt | None) -> Receipt | None:
         """Take the right to send an effect, unless its receipt has changed since it was `seen`."""
         now = self._database.now
-        values = [
-            call.task,
-            call.step,
-            call.tool,
-            call.effect,
-            call.arguments_digest,
-            json.dumps(call.arguments),
-        ]
+        values = _describing(call)
         if seen is not None:
             return await self._update(
                 "task = ?, step = ?, tool = ?, effect = ?, arguments_digest = ?, arguments = ?, state = 'claimed', "
-                f"fence = fence + 1, lease_until = {now} + {LEASE_SECONDS}, result = NULL",
+                f"fence = fence + 1, lease_until = {now} + {LEASE_SECONDS}, result = NULL"
+                + (", doubted = 0, note = NULL" if seen.state == "failed" else ""),
                 values,
                 seen.key,
                 f"fence = {seen.fence} AND " + ("state = 'failed'" if seen.state == "failed" else self._open),
@@ -128,6 +128,17 @@ class Receipts:
             [self._tenant, call.key, *values],
         )
         return _receipt(rows[0]) if rows else None
+
+    async def _withhold(self, call: Receipt, told: Settled) -> None:
+        """Keep the place of a step that sent nothing, so that a re-run knows which equal calls came after it.
+
+        Its fence is 0, which keeps it out of listings.
+        """
+        await self._database.fetch(
+            f"INSERT INTO receipts (tenant, {_COLUMNS}, lease_until) "
+            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'failed', 0, 0, ?, NULL, {self._database.now}, 0) ON CONFLICT DO NOTHING",
+            [self._tenant, call.key, *_describing(call), told.model_dump_json(exclude_defaults=True)],
+        )
 
     async def _renew(self, held: Receipt) -> None:
         lease = f"lease_until = {self._database.now} + {LEASE_SECONDS}"
@@ -144,11 +155,15 @@ class Receipts:
             [] if result.code else [held.arguments_digest],
         )
 
-    async def _doubt(self, seen: Receipt, note: str) -> Receipt | None:
-        """Record that an effect has no result. Only its holder may say so while its lease runs."""
+    async def _doubt(self, seen: Receipt, note: str, *, told: bool = True) -> Receipt | None:
+        """Record that an effect has no result. Only its holder may say so while its lease runs.
+
+        `told` is false if its step will be tried again before any caller hears of this.
+        """
         still = "state = 'claimed'" if seen.state == "claimed" else "1 = 0"
         where = f"fence = {seen.fence} AND ({still} OR {self._open})"
-        return await self._update("state = 'unknown', doubted = 1, note = ?", [note], seen.key, where)
+        changes = "state = 'unknown', note = ?" + (", doubted = 1" if told else "")
+        return await self._update(changes, [_note(note)], seen.key, where)
 
     async def _hand_over(self, receipt: Receipt, step: str) -> None:
         """Record that `step` has been given the outcome, so that the next equal call is a new effect."""
@@ -166,6 +181,18 @@ class Receipts:
             [*values, self._tenant, key, *params],
         )
         return _receipt(rows[0]) if rows else None
+
+
+def _describing(call: Receipt) -> list[object]:
+    return [call.task, call.step, call.tool, call.effect, call.arguments_digest, json.dumps(call.arguments)]
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _note(text: str) -> str:
+    return _storable(text[:_NOTE_CHARACTERS]).replace("\0", "")
 
 
 def _receipt(row: Row) -> Receipt:

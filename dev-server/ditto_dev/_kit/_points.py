@@ -59,9 +59,9 @@ class Hooks(worker.Interceptor):
     ) -> worker.ActivityInboundInterceptor:
         return _AroundNodes(next, self)
 
-    def watch(self, registry: Registry) -> None:
-        """Wrap each tool as it is first called, which covers those that are registered later."""
-        find = registry.find
+    def wrap_tools(self) -> None:
+        """Wrap each tool of this process as it is first called, which covers those that MCP servers bring."""
+        find = Registry.find
 
         def find_wrapped(*args: Any, **kwargs: Any) -> Tool:
             tool = find(*args, **kwargs)
@@ -69,7 +69,7 @@ class Hooks(worker.Interceptor):
                 object.__setattr__(tool, "call", _AroundCall(tool, self))
             return tool
 
-        registry.find = find_wrapped  # type: ignore[method-assign]
+        Registry.find = find_wrapped  # type: ignore[method-assign]
 
 
 class _AroundNodes(worker.ActivityInboundInterceptor):

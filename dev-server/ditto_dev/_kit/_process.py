@@ -92,7 +92,7 @@ class WorkerProcess:
             await self.kill()
             raise DittoError("WORKER_FAILED", f"The worker did not start: {self._error}")
 
-    async def wait(self, timeout: float = 60) -> int:
+    async def wait(self, timeout: float | None = 60) -> int:
         """Wait for the process to end, as it does at its crash point, and return its status: -9 for SIGKILL."""
         if self._life is None:
             raise RuntimeError("This WorkerProcess has not been started.")

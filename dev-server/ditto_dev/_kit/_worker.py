@@ -63,7 +63,7 @@ async def _serve(
     hooks, stopping = Hooks(reach), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     plugin = WorkerPlugin(*map(load, components), settings=settings, **options)
-    hooks.watch(plugin._tools)
+    hooks.wrap_tools()
     async with (
         connect(settings) as connection,
         Worker(

@@ -1,0 +1,228 @@
+"""`check_crashes`: runs a Loop once per crash point, and compares each run with one that was left alone."""
+
+import asyncio
+import dataclasses
+import inspect
+import uuid
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ditto_activities import Settings
+from ditto_runtime import DittoError, TaskHandle
+from ditto_runtime._nodes import SAMPLE
+from ditto_runtime._task import Layout
+from ditto_runtime._values import canonical_json
+
+from .._connection import connect
+from .._embedded import Embedded, WorkerOptions
+from .._scripted import Script, ScriptedModel
+from ._points import CrashPoint
+from ._process import WorkerProcess
+
+_TASK_ID = "crash-check"
+_SHOWN_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class CrashReport:
+    """`points` are where a worker was killed. At those in `unknown`, an effect's outcome was left to an operator."""
+
+    points: tuple[CrashPoint, ...]
+    unknown: tuple[CrashPoint, ...]
+
+
+async def check_crashes(
+    loop: Any,
+    input: object,
+    *components: object,
+    effects: Callable[[str], int | Iterable[object] | Awaitable[int | Iterable[object]]] | None,
+    script: Script = (),
+    prepare: Callable[[Embedded], Awaitable[object]] | None = None,
+    compare: Callable[[Any], object] = lambda result: result,
+    only: Callable[[CrashPoint], bool] = lambda point: True,
+    settings: Settings | None = None,
+    layout: Layout = "staged",
+    user_context: Mapping[str, str] | None = None,
+    worker: WorkerOptions | None = None,
+    concurrency: int = 12,
+    timeout: float = 180,
+) -> CrashReport:
+    """Kill a real worker at each of a Loop's crash points in turn, and raise AssertionError if any run differs.
+
+    Runs overlap, so each has a name, which is its tenant. `input` is a value or a function of that name.
+    `effects(name)` gives the count or the list of that run's effects as the target has them; with None, effects
+    are not checked. Each run gets its own model with `script`, and `prepare` may fill its stores. `compare`
+    picks what must be equal in the results, where the run's name is ignored. `only` narrows the points.
+    """
+    async with connect(settings or Settings.load()) as connection:
+        options = {"layout": layout, "user_context": user_context or {}, "interactive": False}
+        subject = _Subject(
+            loop,
+            input,
+            components,
+            effects,
+            script,
+            prepare,
+            compare,
+            connection.settings,
+            options,
+            worker or {},
+        )
+        async with asyncio.timeout(timeout):
+            expected = await subject.run(None)
+        points = list(filter(only, _numbered(expected.passed)))
+        if not points:
+            raise DittoError("INVALID_INPUT", "There is no crash point to try. Check `only`.")
+        slots = asyncio.Semaphore(max(concurrency, 1))
+
+        async def attempt(point: CrashPoint) -> _Run | None:
+            async with slots:
+                with suppress(TimeoutError):
+                    return await asyncio.wait_for(subject.run(point), timeout)
+            return None
+
+        tasks = [asyncio.create_task(attempt(point)) for point in points]
+        try:
+            runs = dict(zip(points, await asyncio.gather(*tasks), strict=True))
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    problems = [
+        f"Killed {point}: {problem}"
+        for point, run in runs.items()
+        for problem in (_differences(expected, run, point) if run else [f"no result in {timeout:g} seconds."])
+    ]
+    if problems:
+        raise AssertionError("\n".join([f"Of {len(points)} crash points, these changed the run:", *problems]))
+    killed = {point: run for point, run in runs.items() if run and run.crashed}
+    return CrashReport(tuple(killed), tuple(p for p, run in killed.items() if run.unknown > expected.unknown))
+
+
+@dataclass(frozen=True)
+class _Run:
+    result: str
+    effects: Counter[str]
+    model_calls: int
+    unknown: int
+    passed: list[CrashPoint]
+    crashed: bool
+
+    @property
+    def unsaved_samples(self) -> int:
+        """Count the samples that began and did not end, such as one beside the node at which the worker died."""
+        moments = Counter(point.when for point in self.passed if point.node == SAMPLE.name)
+        return moments["before"] - moments["after"]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    loop: Any
+    input: object
+    components: Sequence[object]
+    effects: Callable[[str], Any] | None
+    script: Script
+    prepare: Callable[[Embedded], Awaitable[object]] | None
+    compare: Callable[[Any], object]
+    settings: Settings
+    options: Mapping[str, Any]
+    worker: WorkerOptions
+
+    async def run(self, point: CrashPoint | None) -> _Run:
+        name = f"run{uuid.uuid4().hex[:12]}"
+        before = await self._effects(name)
+        if before:
+            raise DittoError(
+                "INVALID_INPUT", "`effects` must give only the effects of the run that it is asked for."
+            )
+        with ScriptedModel(self.script) as model:
+            settings = self.settings.model_copy(update=model.settings)
+            async with WorkerProcess(
+                *self.components, settings=settings, tenant=name, crash_at=point, **self.worker
+            ) as worker:
+                if self.prepare is not None:
+                    await self.prepare(worker.ditto)
+                input = self.input(name) if callable(self.input) else self.input
+                handle = await worker.ditto.start(self.loop, input, id=_TASK_ID, **self.options)
+                try:
+                    result = self.compare(await _outlast(worker, handle))
+                except DittoError as error:
+                    if point is None:
+                        raise
+                    result = f"failed with {error.code}: {error.message}"
+                receipts = await worker.ditto.stores.receipts(name).of_task(_TASK_ID)
+        effects = await self._effects(name)
+        if point is None and self.effects is not None and not effects:
+            raise DittoError(
+                "INVALID_INPUT", "`effects` saw none in a whole run. Pass effects=None if the Loop has none."
+            )
+        unknown = sum(receipt.state == "unknown" for receipt in receipts)
+        crashed = worker.crashed_at is not None
+        return _Run(_text(result, name), effects, len(model.requests), unknown, worker.passed, crashed)
+
+    async def _effects(self, name: str) -> Counter[str]:
+        seen = self.effects(name) if self.effects else 0
+        seen = await seen if inspect.isawaitable(seen) else seen
+        if isinstance(seen, Mapping | str):
+            raise DittoError(
+                "INVALID_INPUT", "`effects` must give a count, or a list with one item per effect."
+            )
+        return +Counter({"effect": seen}) if isinstance(seen, int) else Counter(_text(e, name) for e in seen)
+
+
+async def _outlast(worker: WorkerProcess, handle: TaskHandle[Any]) -> Any:
+    """Wait for the result, and start a new worker when the first has killed itself."""
+    result, death = asyncio.create_task(handle.result()), asyncio.create_task(worker.wait(None))
+    try:
+        await asyncio.wait([result, death], return_when=asyncio.FIRST_COMPLETED)
+        if death.done():
+            if worker.crashed_at is None:
+                raise DittoError(
+                    "WORKER_FAILED", f"The worker exited by itself with status {death.result()}."
+                )
+            await worker.start()
+        return await result
+    finally:
+        result.cancel()
+        death.cancel()
+
+
+def _numbered(passed: Iterable[CrashPoint]) -> Iterable[CrashPoint]:
+    seen: Counter[CrashPoint] = Counter()
+    for point in passed:
+        yield dataclasses.replace(point, skip=seen[point])
+        seen[point] += 1
+
+
+def _differences(expected: _Run, run: _Run, point: CrashPoint) -> Iterable[str]:
+    if (
+        not run.crashed and not point.skip
+    ):  # A later time may be only a retry that the first run happened to need.
+        yield "this run never got there, so the Loop does not take the same steps each time."
+    for effect, count in (run.effects - expected.effects).items():
+        wanted = expected.effects[effect]
+        yield f"the target has {effect[:_SHOWN_CHARACTERS]} x{wanted + count}, and should have x{wanted}."
+    if run.unknown > expected.unknown:  # The plan was told so, and may rightly have gone another way.
+        return
+    for effect, count in (expected.effects - run.effects).items():
+        yield f"the target lacks {effect[:_SHOWN_CHARACTERS]} x{count}."
+    if run.result != expected.result:
+        same = next(
+            (n for n, (a, b) in enumerate(zip(run.result, expected.result, strict=False)) if a != b), 0
+        )
+        shown = slice(start := max(same - _SHOWN_CHARACTERS // 2, 0), start + _SHOWN_CHARACTERS)
+        yield f"the result was {run.result[shown]} instead of {expected.result[shown]}."
+    never_sent = run.crashed and (point.when, point.node) == ("before", SAMPLE.name)
+    allowed = expected.model_calls + max(run.unsaved_samples - expected.unsaved_samples - never_sent, 0)
+    if run.model_calls > allowed:
+        yield f"the model was asked {run.model_calls} times instead of {allowed}."
+
+
+def _text(value: object, run: str) -> str:
+    return canonical_json(to_jsonable_python(value, inf_nan_mode="strings")).replace(run, "<run>")
