@@ -26,7 +26,7 @@ _FOREIGN = (
 )
 _MONEY = re.compile(
     rf"(?<![\d.点{HAN_NUMERALS}])"
-    rf"(?P<vague>{_NUMBER} ?(?:{_YUAN})? ?(?:-|~|到|至|或者?|to\b|or\b) ?|(?<![^\s:(])-|负|minus |negative |几)?"
+    rf"(?P<vague>{_NUMBER} ?(?:{_YUAN})? ?(?:(?<!ty)-|~|到|至|或者?|to\b|or\b) ?|(?<![^\s:(])-|负|minus |negative |几)?"
     rf"(?:(?P<foreign_before>{_FOREIGN}) ?|(?P<yuan_before>人民币|rmb|cny|¥) ?)?"
     rf"(?P<amount>{_NUMBER})(?: ?(?P<scale>[百千万]|(?:k|w|thousand|hundred)\b))?"
     rf"(?:[ -]?(?:(?P<foreign>{_FOREIGN})|(?P<yuan>{_YUAN})|(?P<small>{_SMALL}))"

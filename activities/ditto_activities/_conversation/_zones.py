@@ -48,7 +48,7 @@ def zone_pattern() -> re.Pattern[str]:
         r"|(?<=\d)(?P<bare>Z\b| ?\+\d\d:?\d\d)"
         r"|(?P<side>[东西])(?P<hours>[\d一二三四五六七八九十]{1,2})区"
         rf"|(?<![a-z])(?<!australian )(?P<place>{places})(?P<standard> standard)?(?: time\b|(?:标准)?时间?)"
-        r"|(?<![a-z])(?P<short>(?-i:[A-Z]{1,3}T)|[a-z]{1,2}[sd]t|cet)(?![a-z])",
+        r"|(?<![a-z])(?P<short>(?-i:[A-Z]{1,3}T)|[ecmp][sd]t|[bijk]st|ces?t|hkt)(?![a-z])",
         re.IGNORECASE | re.ASCII,
     )
 

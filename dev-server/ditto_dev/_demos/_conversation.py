@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 from typing import Any, NamedTuple
 
 from .._scripted import ScriptedRequest
@@ -22,12 +23,14 @@ SOURCE = (
     + "\n"
 )
 
+YEAR = max(2027, date.today().year + 1)
+"""The deadline moves with the calendar, so that the demos do not expire."""
 REQUEST_ZH = (
-    "请为 Atlas 项目生成发布报告，面向工程团队，截止时间 2027-12-15T09:00:00.000Z，"
+    f"请为 Atlas 项目生成发布报告，面向工程团队，截止时间 {YEAR}-12-15T09:00:00.000Z，"
     "Markdown 格式，预算25元，只生成草稿，包含变更和指标。"
 )
 REQUEST = (
-    "Write a release report on Atlas for engineering, due December 15, 2027 at 5pm Beijing time. "
+    f"Write a release report on Atlas for engineering, due December 15, {YEAR} at 5pm Beijing time. "
     "Use Markdown, with changes and metrics. The budget is 25 yuan, and it is a draft only."
 )
 
@@ -44,7 +47,7 @@ DIALOGUES = {
     "constraints": Dialogue(
         "Code turns Beijing time into UTC and yuan into cents, from a request in Chinese.",
         (
-            REQUEST_ZH.replace("2027-12-15T09:00:00.000Z", "北京时间2027年12月15日下午五点").replace(
+            REQUEST_ZH.replace(f"{YEAR}-12-15T09:00:00.000Z", f"北京时间{YEAR}年12月15日下午五点").replace(
                 "25元", "二十五元"
             ),
         ),

@@ -73,7 +73,7 @@ class Turn(Value):
 
 class Evidence(Value):
     turn_id: str
-    quote: Annotated[str, Field(max_length=1000), AfterValidator(_not_blank)]
+    quote: Annotated[str, Field(max_length=1000)]
 
 
 class Known(Value):

@@ -86,14 +86,17 @@ class Form:
         One quote that the named user turn does not hold makes the whole reply `INVALID_MODEL_OUTPUT`.
         """
         try:
-            parsed = self._reply.model_validate_json(reply).model_dump(mode="json")
+            answer = self._reply.model_validate_json(reply)
         except ValidationError as error:
             raise _invalid(DittoError.of(error).message) from None
+        parsed, given = answer.model_dump(mode="json"), answer.model_dump(exclude_unset=True)
         turns = {turn.id: turn for turn in record.turns if turn.role == "user"}
         earlier = record.known | ({"intent": record.intent} if record.intent else {})
         known, unread = dict(record.known), []
         for name in ("intent", *self.names):
             said, quoted, before = parsed[name], parsed["evidence"][name], earlier.get(name)
+            if name in self.readers and given.get(name) and not any(given[name].values()):
+                said = None  # No words at all.
             if (name, said) == ("intent", "unknown") or (said is None and quoted is None):
                 continue
             if quoted is None:
@@ -102,7 +105,10 @@ class Form:
             if before is not None and (before.said, before.evidence) == (said, evidence):
                 known[name] = before
                 continue
-            if evidence.turn_id not in turns or evidence.quote not in turns[evidence.turn_id].text:
+            text = turns[evidence.turn_id].text if evidence.turn_id in turns else ""
+            if not evidence.quote.strip() or evidence.quote not in text:
+                if said is None:
+                    continue  # It claims nothing.
                 raise _invalid(f"the quote for {name} is not in the user's turn that it names")
             if name != "intent" and before is not None and _age(evidence) < _age(before.evidence):
                 continue  # The user has corrected this since.
