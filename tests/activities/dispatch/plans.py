@@ -33,7 +33,7 @@ class Plan(BaseModel):
 
     def identity(self):
         """Any plan may be run under a known ID, as if the Loop's code had changed."""
-        return None
+        return "any"
 
 
 @graph("test.chosen")

@@ -24,7 +24,9 @@ async def ditto(shared_worker):
 
 
 async def text_of(ditto, result):
-    parts = [p if isinstance(p, str) else (await ditto.artifacts.get(p)).decode() for p in result.output.parts]
+    parts = [
+        p if isinstance(p, str) else (await ditto.artifacts.get(p)).decode() for p in result.output.parts
+    ]
     return "\n".join(parts)
 
 
@@ -81,7 +83,9 @@ async def test_large_and_broken_results_stay_out_of_history(ditto, effect):
 
 
 async def test_a_graph_is_told_of_a_result_that_history_cannot_hold(ditto):
-    calls = [Call(tool="async_once", arguments={"how": how}, by_model=False) for how in ("huge", "huge error")]
+    calls = [
+        Call(tool="async_once", arguments={"how": how}, by_model=False) for how in ("huge", "huge error")
+    ]
     assert [result.code for result in await run(ditto, *calls)] == ["PAYLOAD_TOO_LARGE", "TOOL_FAILED"]
 
 
@@ -92,7 +96,10 @@ async def test_attempts_are_bounded(ditto):
 
 
 async def test_a_rerun_reuses_a_read_unless_it_is_fresh(ditto):
-    calls = Call(tool="flaky", arguments={"name": "reused", "failures": 0}, by_model=False), Call(tool="clock", by_model=False)
+    calls = (
+        Call(tool="flaky", arguments={"name": "reused", "failures": 0}, by_model=False),
+        Call(tool="clock", by_model=False),
+    )
     first, second = [await run(ditto, *calls, id="reads") for _ in range(2)]
     assert first[0].output == second[0].output and unruly.calls.count("reused") == 1
     assert first[1].output != second[1].output
@@ -101,17 +108,25 @@ async def test_a_rerun_reuses_a_read_unless_it_is_fresh(ditto):
 async def test_a_class_tool(ditto):
     arguments = {"n": 1}, {"n": "1"}, {"n": 13}, '{"n": 1', {"n": 7}, {"n": 7.0}
     good, *bad, lost, same = await run(ditto, *(Call(tool="echo", arguments=each) for each in arguments))
-    assert (good.output.structured_value(), good.tool_call_id, good.resolved_tool_name) == ({"n": 1}, "c1", "echo")
+    assert (good.output.structured_value(), good.tool_call_id, good.resolved_tool_name) == (
+        {"n": 1},
+        "c1",
+        "echo",
+    )
     assert (good.display_hint.kind, good.retention, good.gate) == ("json", "durable", None)
     assert [result.code for result in bad] == ["INVALID_ARGUMENTS"] * 3
-    for result, said in zip(bad, ["$.n: '1' is not of type 'integer'", "Not 13.", "one JSON object"], strict=True):
+    for result, said in zip(
+        bad, ["$.n: '1' is not of type 'integer'", "Not 13.", "one JSON object"], strict=True
+    ):
         assert said in result.output.payload
     assert (lost.status, same.status) == ("unknown", "unknown")  # An effect that is not declared is `once`.
     assert [call[1] for call in unruly.calls if isinstance(call, tuple)] == [1, 7]
 
 
 async def test_the_context(ditto):
-    results = await run(ditto, *[Call(tool="whoami")] * 2, id="who", user_context={"user": "ada"}, interactive=False)
+    results = await run(
+        ditto, *[Call(tool="whoami")] * 2, id="who", user_context={"user": "ada"}, interactive=False
+    )
     first, second = (result.output.structured_value() for result in results)
     assert first == second
     assert (first["who"][:2], first["who"][3]) == ([ditto.tenant, "who"], True)
@@ -151,7 +166,10 @@ async def test_the_next_worker_removes_a_killed_workers_folders(settings, tenant
 
 async def test_who_may_call_what(ditto, shared_worker):
     hidden = await one(ditto, "publish", allow=["publish", "clock", "missing"])
-    assert (hidden.code, hidden.output.payload) == ("TOOL_NOT_FOUND", "Tool not found: publish. Available: clock")
+    assert (hidden.code, hidden.output.payload) == (
+        "TOOL_NOT_FOUND",
+        "Tool not found: publish. Available: clock",
+    )
     assert (await one(ditto, "whoami", allow=["clock"])).code == "TOOL_NOT_FOUND"
     assert "no tool missing" in (await one(ditto, "missing", by_model=False)).output.payload
     async with shared_worker(unruly.COMPONENTS, allowed_tools=["clock"]) as strict:

@@ -5,13 +5,11 @@ every statement and around the payment, so that any of them can be killed, froze
 """
 
 import asyncio
+import random
 import sqlite3
-from contextlib import suppress
+from contextlib import closing
 
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from ditto_activities._dispatch import _effects
 from ditto_activities._dispatch._effects import Effect, OutcomeUnknown
@@ -21,6 +19,7 @@ from ditto_activities._stores._schema import ENGINE_TABLES
 from ditto_runtime import Absent, Applied, DittoError, Tool, ToolContext, ToolError, ToolOutput
 from ditto_runtime._nodes import Step
 
+SEEDS = 200
 FATES = ("pay", "pay", "refuse", "deny", "lose the request", "lose the answer", "cannot tell")
 
 
@@ -60,10 +59,19 @@ class Actor(Sql, Tool):
         context = ToolContext(tenant="t", task_id="task", artifacts=None, make_temp_dir=None)
         keep = Outputs(None, chosen=False, referred=False).keep
         effect = Effect(Receipts(self, "t"), step, self, self, {}, context, self.admit, keep)
-        self.task = world.loop.create_task(effect.perform())
+        self.task = asyncio.create_task(effect.perform())
+        world.actors.append(self)
+
+    async def advance(self, pauses):
+        for _ in range(pauses):
+            if self.waiting is not None:
+                waiting, self.waiting = self.waiting, None
+                waiting.set_result(None)
+            while self.waiting is None and not self.task.done():
+                await asyncio.sleep(0)
 
     async def pause(self):
-        self.waiting = self.world.loop.create_future()
+        self.waiting = asyncio.Future()
         await self.waiting
 
     async def fetch(self, sql, params=()):
@@ -106,108 +114,101 @@ class Actor(Sql, Tool):
         return Applied("paid") if key in world.payments else Absent(resend=True)
 
 
-class Protocol(RuleBasedStateMachine):
-    @initialize(effect=st.sampled_from(["once", "idempotent", "reconcilable"]), attempts=st.sampled_from([1, 2]))
-    def begin(self, effect, attempts):
-        self.effect, self.attempts = effect, attempts
-        self.loop, self.time = asyncio.new_event_loop(), 0.0
-        self.db = sqlite3.connect(":memory:")
-        self.db.create_function("clock", 0, lambda: self.time)
-        for statement in ENGINE_TABLES:
-            self.db.execute(statement)
+class World:
+    """The database, the target, the plan and its attempts. `live` is the attempt that Temporal waits for."""
+
+    def __init__(self, db, effect, chance):
+        self.db, self.effect, self.chance = db, effect, chance
+        self.attempts, self.time = chance.choice([1, 2]), 0.0
         self.receipts = Receipts(Sql(self), "t")
         self.payments, self.refused_up_to = [], {}
         self.step, self.number, self.told_done = 0, 1, False
-        self.live, self.overtaken = None, []
+        self.live, self.overtaken, self.actors, self.story = None, [], [], []
 
-    def teardown(self):
-        if hasattr(self, "loop"):
-            while tasks := asyncio.all_tasks(self.loop):
-                for task in tasks:
-                    task.cancel()
-                self.loop.run_until_complete(asyncio.wait(tasks, timeout=0))
-                for task in tasks:
-                    with suppress(BaseException):
-                        task.exception()
-            self.loop.close()
-            self.db.close()
-
-    def advance(self, actor, statements):
-        async def go():
-            for _ in range(statements):
-                if actor.waiting is not None:
-                    waiting, actor.waiting = actor.waiting, None
-                    waiting.set_result(None)
-                while actor.waiting is None and not actor.task.done():
-                    await asyncio.sleep(0)
-
-        self.loop.run_until_complete(go())
-
-    @precondition(lambda self: not self.told_done)
-    @rule(
-        fate=st.sampled_from(FATES),
-        statements=st.integers(1, 12),
-        then=st.sampled_from(["go on", "freeze", "die", "lose the result"]),
-        expired=st.booleans(),
-    )
-    def work(self, fate, statements, then, expired):
-        actor = self.live = self.live or Actor(self, fate)
-        self.advance(actor, statements)
+    async def work(self):
+        if self.told_done:
+            return None
+        actor = self.live = self.live or Actor(self, self.chance.choice(FATES))
+        then = self.chance.choice(["go on", "go on", "go on", "freeze", "freeze", "die"])
+        await actor.advance(self.chance.randint(1, 12))
         if actor.task.done():
             self.live, error = None, actor.task.exception()
             assert error is None or isinstance(error, ToolError | OutcomeUnknown | DittoError), repr(error)
-            if then == "lose the result" or isinstance(error, DittoError):
+            if then == "die" or isinstance(error, DittoError):
                 self.number += 1
             elif error is None and not actor.task.result().code:
                 self.told_done = True
             else:
                 self.step, self.number = self.step + 1, 1
-        elif then in ("freeze", "die"):
+        elif then != "go on":
             self.overtaken += [actor] * (then == "freeze")
             self.live, self.number = None, self.number + 1
-        if expired:
-            self.time += LEASE_SECONDS + 1
+        return actor.fate, then, self.step
 
-    @precondition(lambda self: self.overtaken)
-    @rule(which=st.integers(0, 3), statements=st.integers(1, 8))
-    def thaw(self, which, statements):
-        actor = self.overtaken[which % len(self.overtaken)]
-        self.advance(actor, statements)
-        if actor.task.done():
-            actor.task.exception()
-            self.overtaken.remove(actor)
+    async def thaw(self):
+        if self.overtaken:
+            actor = self.chance.choice(self.overtaken)
+            await actor.advance(self.chance.randint(1, 8))
+            if actor.task.done():
+                self.overtaken.remove(actor)
+            return self.actors.index(actor)
+        return None
 
-    @precondition(lambda self: self.live is None and (self.step or self.told_done))
-    @rule()
-    def run_again(self):
-        self.step, self.number, self.told_done = 0, 1, False
+    async def outlast_leases(self):
+        self.time += LEASE_SECONDS + 1
 
-    @precondition(lambda self: self.unknown())
-    @rule()
-    def resolve(self):
+    async def run_again(self):
+        if self.live is None and (self.told_done or self.chance.random() < 0.3):
+            self.step, self.number, self.told_done = 0, 1, False
+
+    async def resolve(self):
         """The operator is truthful, and says "absent" only when no request can still land."""
-        key = self.unknown()[0].key
-        applied = _effects.idempotency_key("t", key) in self.payments
-        if applied or not any(actor.may_pay for actor in filter(None, [self.live, *self.overtaken])):
-            self.loop.run_until_complete(self.receipts.resolve(key, applied=applied))
+        in_flight = any(actor.may_pay for actor in filter(None, [self.live, *self.overtaken]))
+        for receipt in await self.receipts.of_task("task"):
+            if receipt.state == "unknown" and (self.paid(receipt) or not in_flight):
+                return (await self.receipts.resolve(receipt.key, applied=self.paid(receipt))).state
+        return None
 
-    def listed(self):
-        return self.loop.run_until_complete(self.receipts.of_task("task"))
+    def paid(self, receipt):
+        return _effects.idempotency_key("t", receipt.key) in self.payments
 
-    def unknown(self):
-        return [receipt for receipt in self.listed() if receipt.state == "unknown"]
+    async def live_through(self, events):
+        for event in self.chance.choices(
+            [self.work, self.thaw, self.outlast_leases, self.run_again, self.resolve],
+            [6, 2, 3, 1, 2],
+            k=events,
+        ):
+            self.story.append((event.__name__, await event()))
+            assert len(self.payments) <= 1, "paid twice"
+            assert self.payments or not self.told_done, "reported done, and not paid"
+        for receipt in await self.receipts.of_task("task"):
+            assert self.paid(receipt) == (receipt.state == "done") or receipt.result is None
 
-    @invariant()
-    def nothing_happens_twice(self):
-        assert len(self.payments) <= 1
-
-    @invariant()
-    def what_is_reported_is_true(self):
-        assert self.payments or not self.told_done
-        for receipt in self.listed():
-            paid = _effects.idempotency_key("t", receipt.key) in self.payments
-            assert paid == (receipt.state == "done") or receipt.state in ("claimed", "unknown")
+    async def end(self):
+        while running := [actor for actor in self.actors if not actor.task.done()]:
+            for actor in running:
+                if actor.waiting is not None:
+                    actor.waiting.cancel()
+            await asyncio.sleep(0)
+        await asyncio.gather(*(actor.task for actor in self.actors), return_exceptions=True)
 
 
-TestProtocol = Protocol.TestCase
-TestProtocol.settings = settings(max_examples=150, stateful_step_count=30)
+@pytest.mark.parametrize("effect", ["idempotent", "reconcilable", "once"])
+async def test_one_payment_is_made_and_reported_truly(effect):
+    paid = 0
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.create_function("clock", 0, lambda: world.time)
+        for statement in ENGINE_TABLES:
+            db.execute(statement)
+        for seed in range(SEEDS):
+            db.execute("DELETE FROM receipts")
+            world = World(db, effect, random.Random(seed))
+            try:
+                await world.live_through(40)
+            except AssertionError as error:
+                error.add_note(f"Seed {seed}: {world.story}")
+                raise
+            finally:
+                await world.end()
+            paid += len(world.payments)
+    assert paid > SEEDS / 2  # Sending nothing would be safe too.

@@ -23,8 +23,13 @@ def test_a_reference_is_never_fetched(tmp_path):
     (tmp_path / "any.json").write_text("{}")
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)
-        for target in (f"http://127.0.0.1:{server.getsockname()[1]}/any.json", (tmp_path / "any.json").as_uri()):
-            assert Schema({"$ref": target}).problems(1) == [f"the schema refers to {target}, which is not inside it"]
+        for target in (
+            f"http://127.0.0.1:{server.getsockname()[1]}/any.json",
+            (tmp_path / "any.json").as_uri(),
+        ):
+            assert Schema({"$ref": target}).problems(1) == [
+                f"the schema refers to {target}, which is not inside it"
+            ]
         with pytest.raises(BlockingIOError):
             server.accept()
 

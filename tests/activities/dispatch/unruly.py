@@ -153,4 +153,16 @@ async def repeat(text: str) -> str:
     return text * 10
 
 
-COMPONENTS = [Calls, _variants("read"), _variants("once"), flaky, clock, Echo(), whoami, litter, publish, recall, repeat]
+COMPONENTS = [
+    Calls,
+    _variants("read"),
+    _variants("once"),
+    flaky,
+    clock,
+    Echo(),
+    whoami,
+    litter,
+    publish,
+    recall,
+    repeat,
+]
