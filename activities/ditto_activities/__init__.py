@@ -9,13 +9,14 @@ from ._reports._findings import Verification
 from ._reports._verify import verify_report
 from ._sandbox import SandboxRun
 from ._sandbox._access import run_in_sandbox
-from ._settings import ModelProfile, Settings
+from ._settings import McpServer, ModelProfile, Settings
 from ._stores._bundle import Stores
 from ._stores._grants import Grant
 from ._stores._receipts import Receipt
 
 __all__ = [
     "Grant",
+    "McpServer",
     "ModelProfile",
     "Receipt",
     "SandboxRun",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, field_validator
 from temporalio import workflow
 
-from ditto_activities._settings import ModelProfile
+from ditto_activities import ModelProfile
 from ditto_dev import ScriptedReply
 from ditto_runtime import Loop, Task, ToolContext, ToolError, ToolOutput, tool
 from ditto_workflows.agent import CHECKPOINTS, Agent, AgentResult, Budget
@@ -68,6 +68,15 @@ async def check_total(total: Total, ctx: ToolContext) -> dict[str, int]:
     return {"checked": total.cents}
 
 
+@tool
+def enter(ledger: str) -> str:
+    """Add a line to a ledger."""
+    with open(ledger, "a") as file:
+        file.write("entry\n")
+    return "entered"
+
+
+clerk = Agent("clerk", [enter])
 cashier = Agent("cashier", [price, pay], "You are a cashier.", answer=Total, verifier=check_total)
 
 

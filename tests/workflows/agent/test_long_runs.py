@@ -40,7 +40,6 @@ async def test_history_is_small_and_linear(serve, model, layout):
             *(ditto.run(reader.run, turns, id=turns, layout=layout) for turns in ("25", "50"))
         )
         short, long = [await ditto.task(turns).histories() for turns in ("25", "50")]
-    print(layout, history_bytes(short), history_bytes(long))
     assert history_bytes(long) <= 2.2 * history_bytes(short)
     assert history_bytes(long) <= {"inline": 300_000, "staged": 800_000}[layout]
     if layout == "inline":
@@ -70,7 +69,6 @@ async def test_500_turns_stay_inside_the_window_at_a_flat_cost(serve, settings, 
     assert desk.of("long") == [("page", n) for n in range(500)]
     assert [turn.observations[0].output.payload.size for turn in turns[:-1]] == [4096] * 500
     assert len(long) > 2
-    print(history_bytes(long), history_bytes(short), len(long))
     assert history_bytes(long) / 500 <= 1.2 * history_bytes(short) / 50
     await Replayer(workflows=[], plugins=[DittoPlugin(reader)]).replay_workflow(long[1])
 

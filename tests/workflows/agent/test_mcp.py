@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ditto_activities import McpServer
 from ditto_activities._mcp._connections import _list
-from ditto_activities._settings import McpServer
 from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from tests.support import require

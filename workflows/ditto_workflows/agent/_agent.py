@@ -24,6 +24,7 @@ from . import _graphs as graphs
 from ._contracts import Closed, Opening
 from ._loop import CHECKPOINTS, Continue, Solving, State
 from ._shapes import AgentRequest, AgentResult, AnswerT, Budget, Tally
+from ._watching import CallLog
 
 Named = Tool | ToolContract[Any, Any] | str
 
@@ -89,6 +90,7 @@ class Agent(Generic[AnswerT]):
 
         When history grows long, `continue_as_new` is given a state, which the next run must pass back as `state`.
         """
+        CallLog.current()  # A display may ask before the first turn.
         if state is not None:
             return self._result(await Solving(self, loop, State.model_validate(state)).run(continue_as_new))
         if isinstance(goal, str) and not goal.strip():

@@ -1,0 +1,57 @@
+"""What `dittoctl agent` offers the model, and how it prints the result."""
+
+import json
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from ditto_activities import McpServer, Settings
+from ditto_runtime import DittoError
+from ditto_runtime._components import Components
+from ditto_workflows.agent import AgentResult
+
+from ._options import Payload
+from ._output import dittoctl
+from ._session import Session
+
+
+def offered_by(modules: Sequence[ModuleType], verifier: str | None) -> list[str]:
+    tools = Components().add(*modules).tools.values()
+    return [tool.name for tool in tools if not tool.controller_only and tool.name != verifier]
+
+
+def with_servers(defined: Mapping[str, str]) -> Settings:
+    """Load the settings, with these commands or URLs. What ditto.yaml says of such a server's tools still holds."""
+    settings = Settings.load()
+    servers = dict(settings.mcp)
+    for name, target in defined.items():
+        kept = servers[name].model_dump(exclude={"command", "url"}) if name in servers else {}
+        try:
+            servers[name] = McpServer.model_validate(
+                kept | {"url" if target.startswith(("http://", "https://")) else "command": target}
+            )
+        except ValidationError as error:
+            raise click.UsageError(f"--mcp {name}: {DittoError.of(error).message}.") from None
+    return Settings.load(mcp=servers) if defined else settings
+
+
+async def show_result(session: Session, result: AgentResult[Any]) -> Payload:
+    out, flags = session.out, session.flags
+    turns = await result.turns.load(session.artifacts)
+    if result.status == "partial":
+        out.exit_code = 1
+        out.say(f"Partial result ({result.stop_reason}): {result.detail}", "yellow")
+    else:
+        answer = result.answer
+        out.say(answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False))
+    if any(each.status == "unknown" for turn in turns for each in turn.observations):
+        out.note(
+            f"A call's outcome was unknown. See: {dittoctl('receipts', flags.id, tenant=flags.tenant)}",
+            "yellow",
+        )
+    if result.scripted:
+        out.note("The model was scripted.", "yellow")
+    return {"task_id": flags.id, **result.model_dump(mode="json"), "turns": turns}
