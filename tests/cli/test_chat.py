@@ -141,11 +141,11 @@ async def test_the_stock_temporal_cli_does_the_same(serve, stack, model, tenant,
             *("--id-conflict-policy", "UseExisting", "--input", task),
             *("--update-name", "ditto.message", "--update-input", {"message_id": "m1", "text": VAGUE}),
         )
-        assert asked["result"]["status"] == "needs_clarification"
+        assert asked["updateResult"]["status"] == "needs_clarification"
         reply = {"message_id": "m2", "text": REST, "revision": 1}
         update = ("update", "execute", "--name")
         assert "needs the token" in await temporal(*update, "ditto.message", "--input", reply, succeeds=False)
-        reply["token"] = asked["result"]["view"]["token"]
+        reply["token"] = asked["updateResult"]["view"]["token"]
         await temporal("signal", "--name", "ditto.message", "--input", reply, "--input", "2")
         await temporal("signal", "--name", "ditto.message", "--input", reply)
         await temporal(*update, "ditto.resume")

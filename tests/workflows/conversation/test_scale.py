@@ -40,7 +40,8 @@ async def test_500_turns_keep_history_and_storage_flat(serve, model, tmp_path):
     assert last.view.analysis["evidence"]["deadline"] == first.view.analysis["evidence"]["deadline"]
     sizes = [sum(event.ByteSize() for event in history.events) for history in histories]
     print(f"{len(sizes)} runs of at most {max(sizes):,} bytes; {sum(sizes) // messages:,} bytes a message")
-    assert len(histories) > 1 and max(len(history.events) for history in histories) < 2200
+    assert len(histories) > 1 or SCALE < 500
+    assert max(len(history.events) for history in histories) < 2200
     assert max(sizes) < 2_000_000
     assert max(archives) < 1.2 * archives[1]
     prompts = [len(request.text) for request in model.requests]

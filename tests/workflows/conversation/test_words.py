@@ -41,7 +41,8 @@ def han(number):
 
 
 MONEY = {
-    2500: "25 yuan|预算25元|二十五元|2500 cents|¥25|RMB 25|25rmb|twenty-five yuan|２５元|贰拾伍圆|25块钱|25元人民币|25.00 CNY",
+    2500: "25 yuan|预算25元|二十五元|2500 cents|¥25|RMB 25|25rmb"
+    "|twenty-five yuan|２５元|贰拾伍圆|25块钱|25元人民币|25.00 CNY",
     250: "2块5|两块五|两块半|2块5毛|2.5元|二点五元|two and a half yuan|2 yuan and 50 cents|2元5角|2块50|预算2块5以内",
     205: "两块零五|2块05|两元零五分",
     253: "2块5毛3|两块五毛三分",
@@ -49,7 +50,8 @@ MONEY = {
     15_000: "一百五元|one hundred and fifty yuan",
     200_000: "2,000 yuan|2千元|2k yuan|两千块|0.2万元|2 000 yuan",
     0: "0 yuan|零元",
-    "asks currency": "25 dollars|$25|25美元|USD 25|25 euros|港币25元|25块美金|25 dollars and 50 cents|2500日元|¥2500 JPY|25美分",
+    "asks currency": "25 dollars|$25|25美元|USD 25|25 euros|港币25元|25块美金"
+    "|25 dollars and 50 cents|2500日元|¥2500 JPY|25美分",
     "asks amount": "25|20-25元|20到25元|二三十元|-5元|二十几块|25 zloty|2,5 yuan|25元一份|20 yuan or 25 yuan|30分钟",
     "asks range": "10001元|两万元|0.005 yuan|2.5 cents",
 }
