@@ -1,7 +1,7 @@
 """An agent as a declaration, and the bundled workflow whose input is one."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Generic, cast
 
@@ -65,6 +65,10 @@ class Agent(Generic[AnswerT]):
             raise ValueError(
                 f"Agent {self.name}: max_concurrency is at least 1, and max_result_bytes at least 200."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The generated workflow class cannot be found by name in another process, which makes its own.
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def run(self) -> Callable[[Any, Task[str]], Awaitable[AgentResult[AnswerT]]]:
