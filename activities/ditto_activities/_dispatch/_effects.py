@@ -253,7 +253,7 @@ def _superseded(failed: Receipt, related: list[Receipt]) -> bool:
 
 
 def _why_unknown(receipt: Receipt) -> str:
-    return receipt.note or "The worker stopped before the tool returned."
+    return receipt.note or "The worker stopped before it stored a result."
 
 
 def _whole_numbers(value: Any) -> Any:

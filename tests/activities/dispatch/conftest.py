@@ -18,14 +18,14 @@ def bank():
 
 
 @pytest.fixture(scope="session")
-def postgres_url():
+def postgres():
     with PostgresServer() as server:
-        yield server.url
+        yield server
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def database_url(request):
-    return request.getfixturevalue("postgres_url") if request.param == "postgres" else None
+    return request.getfixturevalue("postgres").url if request.param == "postgres" else None
 
 
 @pytest.fixture(scope="session")

@@ -39,17 +39,32 @@ async def killed_at(bank, settings, tenant, kind, moment, layout):
     assert [receipt.state for receipt in receipts] == ["unknown" if lost else "done"] * (kind != "read")
 
 
+async def two_equal_calls_stay_two_effects(bank, settings, tenant):
+    account = bank.account()
+    call = account.call("idempotent")
+    crash = CrashPoint("before_effect")
+    async with WorkerProcess(BY_NAME, settings=settings, tenant=tenant, crash_at=crash) as worker:
+        handle = await start(worker.ditto, call, call, together=True)
+        await worker.wait()
+        await worker.start()
+        assert [result.status for result in await handle.result()] == ["success", "success"]
+    assert len(set(account.payments)) == len(account.payments) == 2
+
+
 async def test_a_kill_at_any_moment_repeats_no_effect(bank, settings, tenant):
     # Each kind and each moment meets both layouts.
     cases = [
         (kind, moment, LAYOUTS[(KINDS.index(kind) + MOMENTS.index(moment)) % 2])
         for kind, moment in product(KINDS, MOMENTS)
     ]
-    await each(lambda *case: killed_at(bank, settings, tenant, *case), cases)
+    await asyncio.gather(
+        each(lambda *case: killed_at(bank, settings, tenant, *case), cases),
+        two_equal_calls_stay_two_effects(bank, settings, tenant),
+    )
 
 
-async def test_a_kill_after_the_effect_on_postgresql(bank, settings, tenant, postgres_url):
-    settings = settings.model_copy(update={"database_url": postgres_url})
+async def test_a_kill_after_the_effect_on_postgresql(bank, settings, tenant, postgres):
+    settings = settings.model_copy(update={"database_url": postgres.url})
     cases = [(kind, "after_effect", "inline") for kind in KINDS[1:]]
     await each(lambda *case: killed_at(bank, settings, tenant, *case), cases)
 
@@ -104,15 +119,3 @@ async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
         case: paid(case[0]) for case in cases
     }
     assert (len(overtaken.requests), overtaken.payments) == (1, [])
-
-
-async def test_equal_calls_of_one_plan_stay_two_effects_through_a_kill(bank, settings, tenant):
-    account = bank.account()
-    call = account.call("idempotent")
-    crash = CrashPoint("before_effect")
-    async with WorkerProcess(BY_NAME, settings=settings, tenant=tenant, crash_at=crash) as worker:
-        handle = await start(worker.ditto, call, call, together=True)
-        await worker.wait()
-        await worker.start()
-        assert [result.status for result in await handle.result()] == ["success", "success"]
-    assert len(set(account.payments)) == len(account.payments) == 2

@@ -30,6 +30,12 @@ def statuses(results):
     return [result.status for result in results]
 
 
+async def reset(temporal, handle):
+    where = "-w", handle.workflow.id, "--type", "FirstWorkflowTask"
+    status, output = await temporal("workflow", "reset", *where, "--reason", "test")
+    assert status == 0, output
+
+
 async def stop_after(ditto, key, *calls, **options):
     handle = await start(ditto, *calls, stop_after=key, **options)
     with pytest.raises(TaskStopped):
@@ -89,18 +95,7 @@ async def test_a_reset_and_a_rerun_send_nothing(ditto, bank, temporal):
             runs.add((await handle.workflow.describe()).run_id)
 
         await check()
-        reset = (
-            "workflow",
-            "reset",
-            "-w",
-            handle.workflow.id,
-            "--type",
-            "FirstWorkflowTask",
-            "--reason",
-            "test",
-        )
-        status, output = await temporal(*reset)
-        assert status == 0, output
+        await reset(temporal, handle)
         await check()
         await start(ditto, *calls, id=handle.id, layout=LAYOUTS[layout == "staged"])
         await check()
@@ -115,18 +110,7 @@ async def test_a_reset_in_the_middle_of_a_call(ditto, bank, temporal):
         account = bank.account("pay_and_stall")
         handle = await start(ditto, account.call(kind), layout=layout)
         await until(lambda: account.payments)
-        reset = (
-            "workflow",
-            "reset",
-            "-w",
-            handle.workflow.id,
-            "--type",
-            "FirstWorkflowTask",
-            "--reason",
-            "test",
-        )
-        status, output = await temporal(*reset)
-        assert status == 0, output
+        await reset(temporal, handle)
         account.release.set()
         [result] = await handle.result()
         assert result.status == "success" or (kind, result.status) == ("once", "unknown")
@@ -273,4 +257,31 @@ async def test_the_lease_outlasts_a_long_call(ditto, bank):
     await asyncio.sleep(7)  # Longer than a lease.
     account.release.set()
     assert statuses([*await first.result(), *await second.result()]) == ["success", "success"]
+    assert len(account.requests) == 1
+
+
+async def test_an_attempt_that_nobody_waits_for_sends_nothing(shared_worker, bank):
+    account = bank.account()
+    account.stall_gate = True
+    async with shared_worker(COMPONENTS) as ditto:
+        handle = await start(ditto, account.call("gated"))
+        await until(lambda: account.at_gate)
+        await handle.workflow.terminate()
+        account.release.set()  # Well before the next heartbeat would tell the worker.
+    assert account.requests == []
+
+
+async def test_a_result_outlasts_an_outage_of_the_database(shared_worker, bank, postgres):
+    account = bank.account("pay_and_stall")
+    async with shared_worker(COMPONENTS, database_url=postgres.url) as ditto:
+        handle = await start(ditto, account.call("once"))
+        await until(lambda: account.payments)
+        await asyncio.to_thread(postgres.stop)
+        try:
+            account.release.set()
+            await until(account.idle)
+            await asyncio.sleep(1)  # The outage.
+        finally:
+            await asyncio.to_thread(postgres.start)
+        assert statuses(await handle.result()) == ["success"]
     assert len(account.requests) == 1
