@@ -235,7 +235,7 @@ class _Chart:
 
     def _number_axis(self, axis: Any, values: list[Any], *, years: bool = False) -> None:
         largest = max(map(abs, values))
-        bins = 5 if largest >= 1e7 and axis is self.axes.xaxis else "auto"
+        bins: Any = 5 if largest >= 1e7 and axis is self.axes.xaxis else "auto"
         whole = all(value % 1 == 0 for value in values)
         axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole))
         if (10_000 if years else 1000) <= largest < _PLAIN_BELOW:

@@ -99,7 +99,7 @@ async def data_calculate(job: Job[Calculation], context: ToolContext) -> Outcome
     output = await run_program(Services.of(context).sandbox, arguments.code, given, seconds=seconds)
     await in_thread(lambda _: require_agreement(output.value(2 * MAX_BYTES), answer.result))
     answer.evidence |= {"isolation": output.isolation, "tolerance": TOLERANCE}
-    answer.files = {"program.py": output.source, "program-result.json": output.path} | answer.files
+    answer.files = {"program.py": output.source, "program-result.json": output.path, **answer.files}
     return await _outcome(DATA_CALCULATE, answer, context)
 
 

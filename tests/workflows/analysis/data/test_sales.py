@@ -39,7 +39,7 @@ def sources(tmp_path):
 @pytest.fixture
 def start(ditto, model, sources):
     async def start(mode, id="sales", layout="inline", stop_after=None, **fields):
-        paths = sources[:1] if mode == "cleaning" else sources
+        paths = {"cleaning": sources[:1], "exploration": sources[1:]}.get(mode, sources)
         stored = [await store_source(path, ditto.artifacts) for path in paths]
         request = Request(sources=stored, **DEMOS[mode].request, **fields)
         return await ditto.run(MODES[mode].run, request, id=id, layout=layout, stop_after=stop_after)
