@@ -1,0 +1,5 @@
+"""`dittoctl`: parses, calls the library, prints."""
+
+from ._main import main
+
+__all__ = ["main"]

@@ -1,16 +1,24 @@
 """Connects to the Temporal that is configured, or else to the embedded stack."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
-from temporalio.envconfig import ClientConfig
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
 
 from ditto_activities import Settings
 from ditto_runtime import DittoError, DittoPlugin
 
 from ._stack import Stack
+
+_CONNECT_SECONDS = 20
+_POLL_AGE_SECONDS = 75  # An idle worker renews its poll each minute.
 
 
 @dataclass(frozen=True)
@@ -21,15 +29,48 @@ class Connection:
     settings: Settings
     stack: Stack | None
 
+    async def has_worker(self, task_queue: str) -> bool:
+        """Tell whether a worker serves the queue. A user's Temporal may count one that died a minute ago."""
+        if self.stack is not None:
+            return self.stack.is_served(task_queue)
+        described = await self.client.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(
+                namespace=self.client.namespace,
+                task_queue=TaskQueue(name=task_queue),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+            ),
+            retry=True,
+        )
+        return any(
+            time.time() - each.last_access_time.seconds < _POLL_AGE_SECONDS for each in described.pollers
+        )
+
+
+def own_queue(tenant: str, task_id: str) -> str:
+    """Name the queue of a worker that serves one task alone."""
+    return f"ditto-task/{tenant}/{task_id}"
+
+
+def temporal_config(settings: Settings) -> ClientConnectConfig:
+    """Read Temporal's own variables and profile. Without a `target_host`, the embedded stack is meant."""
+    try:
+        return ClientConfig.load_client_connect_config(override_env_vars=settings.environment())
+    except (RuntimeError, ValueError) as error:
+        raise DittoError("INVALID_SETTINGS", f"Temporal's settings are invalid: {error}") from None
+
+
+def has_standing_worker(settings: Settings) -> bool:
+    """Tell, starting nothing, whether tasks go to the user's workers or to a running `dittoctl dev`."""
+    if temporal_config(settings).get("target_host"):
+        return True
+    return Stack.running(settings.home) is not None and Stack(settings.home).is_served(settings.task_queue)
+
 
 @asynccontextmanager
 async def connect(
     settings: Settings, *, notice: Callable[[str], None] | None = None
 ) -> AsyncIterator[Connection]:
-    try:
-        config = ClientConfig.load_client_connect_config(override_env_vars=settings.environment())
-    except (RuntimeError, ValueError) as error:
-        raise DittoError("INVALID_SETTINGS", f"Temporal's settings are invalid: {error}") from None
+    config = temporal_config(settings)
     async with AsyncExitStack() as held:
         stack = None
         if not config.get("target_host"):
@@ -40,11 +81,12 @@ async def connect(
             settings = settings.model_copy(update={"redis_url": settings.redis_url or stack.redis_url})
         config["plugins"] = [DittoPlugin()]
         try:
-            client = await Client.connect(**config)
-        except (RuntimeError, ValueError) as error:
+            client = await asyncio.wait_for(Client.connect(**config), _CONNECT_SECONDS)
+        except (RuntimeError, ValueError, TimeoutError) as error:
+            reason = " ".join(str(error).split())[:300] or f"no answer in {_CONNECT_SECONDS} s"
             raise DittoError(
                 "TEMPORAL_UNAVAILABLE",
                 f"Cannot reach Temporal at {config['target_host']}. Check TEMPORAL_ADDRESS, or unset it to use the "
-                f"embedded server. ({' '.join(str(error).split())[:300]})",
+                f"embedded server. ({reason})",
             ) from None
         yield Connection(client, settings, stack)

@@ -2,19 +2,22 @@
 
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
 from datetime import timedelta
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from temporalio.client import Client
 from temporalio.worker import Worker
 
 from ditto_activities import Settings, Stores, WorkerPlugin
-from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
+from ditto_activities._services import Services
+from ditto_runtime import Artifacts, Ditto, DittoError, MemoryStore, OutputSink, digest
 from ditto_runtime._components import Components
 
 from ._connection import Connection, connect
 from ._scripted import ScriptedModel
+from ._stack import Stack
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -70,15 +73,38 @@ async def embedded(
 async def serve(
     connection: Connection, task_queue: str, *components: object, **options: Unpack[WorkerOptions]
 ) -> AsyncIterator[Stores]:
-    """Run a worker for the length of the block. Stores that cannot be opened raise before it starts."""
-    plugin = WorkerPlugin(*components, settings=connection.settings, **options)
+    """Run a worker for the length of the block, which does not wait for the work when it ends."""
+    async with AsyncExitStack() as held:
+        if connection.settings.redis_url is None:
+            _notice("DITTO_REDIS_URL is not set, so this worker keeps Context in the embedded Redis.")
+            stack = await held.enter_async_context(Stack(connection.settings.home, notice=_notice))
+            settings = connection.settings.model_copy(update={"redis_url": stack.redis_url})
+            connection = replace(connection, settings=settings)
+        plugin = WorkerPlugin(*components, settings=connection.settings, **options)
+        running = run_worker(connection, task_queue, plugin, graceful_shutdown_timeout=timedelta(seconds=2))
+        yield (await held.enter_async_context(running)).stores
+
+
+@asynccontextmanager
+async def run_worker(
+    connection: Connection, task_queue: str, plugin: WorkerPlugin, **options: Any
+) -> AsyncIterator[Services]:
+    """Run a `Worker` with these `options`. Stores that cannot be opened raise before it starts."""
     async with plugin._in_use():
         services = await plugin._open()
-        grace = timedelta(seconds=2)  # Whoever leaves the block is not waiting for the work.
-        async with Worker(
-            connection.client, task_queue=task_queue, plugins=[plugin], graceful_shutdown_timeout=grace
-        ):
-            yield services.stores
+        try:
+            worker = Worker(connection.client, task_queue=task_queue, plugins=[plugin], **options)
+        except RuntimeError as error:
+            if error.__cause__ is None:
+                raise
+            raise DittoError(
+                "LOAD_FAILED",
+                f"{error}: {error.__cause__}. The workflow sandbox imports a workflow's module again, so keep I/O "
+                "out of its top level, and import I/O libraries under `workflow.unsafe.imports_passed_through()`.",
+            ) from error
+        async with worker:
+            with connection.stack.serving(task_queue) if connection.stack else nullcontext():
+                yield services
 
 
 def _notice(text: str) -> None:

@@ -1,0 +1,76 @@
+"""Runs a data or code task, exports its files and presents its report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from ditto_activities import Settings, export_files, store_source
+from ditto_runtime import Artifacts, DittoError
+from ditto_workflows.analysis import Mode, Request, Result, Source
+
+from ._display import show_report
+from ._options import Payload
+from ._output import Output, plain
+from ._session import Session
+
+_FILES_NAMED = 12
+
+
+def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
+    """Check a request before any server is started. Its sources are not stored yet."""
+    for path in paths:
+        if not path.exists():
+            raise DittoError("SOURCE_MISSING", f"{path} does not exist.")
+    request = Request(sources=tuple(Source(path=path.absolute().name or "/") for path in paths), **fields)
+    mode.prepare(request)
+    return request
+
+
+async def analyse(
+    session: Session,
+    mode: Mode,
+    paths: Sequence[Path],
+    request: Request,
+    folder: Path | None,
+    stop_after: str | None = None,
+) -> Payload:
+    sources = tuple([await store_source(path, session.artifacts) for path in paths])
+    result = await session.run(
+        mode.run, request.model_copy(update={"sources": sources}), stop_after=stop_after
+    )
+    folder = folder or default_folder(session.settings, session.flags.tenant, session.flags.id)
+    return await present(session.out, result, session.artifacts, folder)
+
+
+def default_folder(settings: Settings, tenant: str, task_id: str) -> Path:
+    return settings.home / "output" / tenant / task_id
+
+
+async def present(out: Output, result: Result, artifacts: Artifacts, folder: Path) -> Payload:
+    """Export the files, print the report, and give the task's JSON."""
+    report = await result.report.load(artifacts)
+    try:
+        await export_files({file.file: file.sha256 for file in result.files}, artifacts, folder)
+    except DittoError as error:
+        hint = f"The task is complete: `dittoctl result {result.task_id} --out DIR` writes its files."
+        raise DittoError(error.code, f"{error.message} {hint}") from None
+    if not out.json:
+        await show_report(out, report, artifacts)
+        others = [file.file for file in result.files if file.file != "report.md"]
+        more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
+        out.say()
+        out.say(Text.assemble(("Report  ", "bold"), plain(folder / "report.md")))
+        out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
+    return {
+        "task_id": result.task_id,
+        "status": result.status,
+        "mode": result.mode,
+        "scripted": any(author.scripted for author in report.authors),
+        "plan": report.plan,
+        "outcome": report.outcome,
+        "interpretation": report.interpretation,
+        "notes": report.notes,
+        "files": [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in result.files],
+    }

@@ -1,0 +1,40 @@
+"""`dittoctl demo`."""
+
+from pathlib import Path
+
+import click
+
+from .._options import Payload, TaskFlags, command, out_option, task_options
+from .._output import Output
+
+
+@command("demo")
+@click.argument("name", default="query")
+@click.option("--scenario", help="Which of the demo's scenarios to run.")
+@click.option("--list", "listing", is_flag=True, help="List the demos.")
+@out_option
+@task_options
+async def demo(
+    out: Output, flags: TaskFlags, name: str, scenario: str | None, listing: bool, folder: Path | None
+) -> Payload:
+    """Run a bundled example. It needs no set-up.
+
+    It uses the configured model, or else one whose replies were written in advance. Everything else is real.
+    """
+    from .._demos import DemoCall, find_demos
+
+    demos = find_demos()
+    if listing:
+        out.table(["Demo", "Shows"], [[each.name, each.summary] for each in demos.values()])
+        return {
+            "demos": [
+                {"name": d.name, "summary": d.summary, "scenarios": d.scenarios} for d in demos.values()
+            ]
+        }
+    if name not in demos:
+        raise click.UsageError(f"Unknown demo {name!r}. Choose from {', '.join(demos)}.")
+    scenarios = demos[name].scenarios
+    if scenario is not None and scenario not in scenarios:
+        known = f"Choose from {', '.join(scenarios)}." if scenarios else "It has none."
+        raise click.UsageError(f"Demo {name} has no scenario {scenario!r}. {known}")
+    return await demos[name].run(DemoCall(out, flags, scenario or next(iter(scenarios), None), folder))

@@ -1,0 +1,86 @@
+"""`dittoctl run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._options import JSON_FILE, Payload, TaskFlags, command, load_option, out_option, task_options
+from .._output import Output
+
+_READING = ("encoding", "delimiter", "header_row", "sheet", "date_order", "decimal", "text")
+_OPTIONS = ("test_command", "protect", "image", "row_schema")
+
+
+@command("run")
+@click.argument("mode")
+@click.argument("sources", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="SOURCE...")
+@click.option("-i", "--instruction", help="The question or the change, in your words.")
+@click.option("--plan", type=JSON_FILE, help="Run this {tool, arguments} in place of the model's.")
+@click.option("--no-explain", is_flag=True, help="Deliver the result without the model's explanation.")
+@click.option(
+    "--max-repairs", type=click.IntRange(0, 20), help="How often an error goes back to the model (2)."
+)
+@click.option(
+    "--stop-after",
+    type=click.Choice(["material", "plan", "outcome", "interpretation"]),
+    help="Stop once this stage is saved.",
+)
+@click.option("--check", "checks", multiple=True, metavar="TOOL", help="A tool that must accept the outcome.")
+@out_option
+@load_option
+@click.option("--encoding", help="The encoding of text files, such as cp1252.")
+@click.option("--delimiter", help="One character, or comma, semicolon, tab or pipe.")
+@click.option("--header-row", type=click.IntRange(0), help="The header's row, from 1. 0 means none.")
+@click.option("--sheet", help="The one sheet to read from a workbook.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal sign.")
+@click.option("--text", multiple=True, metavar="COLUMN", help="Keep this column exactly as written.")
+@click.option("--schema", "row_schema", type=JSON_FILE, help="A JSON Schema that each cleaned row must meet.")
+@click.option("--test-command", metavar="COMMAND", help="How to run the project's tests.")
+@click.option("--protect", multiple=True, metavar="GLOB", help="Files that a change may not touch.")
+@click.option("--image", help="The Docker image that code runs in.")
+@task_options
+async def run(
+    out: Output,
+    flags: TaskFlags,
+    mode: str,
+    sources: tuple[Path, ...],
+    no_explain: bool,
+    stop_after: str | None,
+    folder: Path | None,
+    load: tuple[str, ...],
+    **fields: Any,
+) -> Payload:
+    """Answer a question about your data, or work on your code.
+
+    \b
+    dittoctl run query shop.sqlite orders.csv -i "Which region has the most paid revenue?"
+
+    An unknown MODE lists the modes.
+    """
+    from ditto_workflows.analysis import MODES, Mode
+
+    from .._analysis import analyse, draft_request
+    from .._loading import load_modules
+    from .._session import task_session
+
+    modules = load_modules(load)
+    loaded = [each for module in modules for each in vars(module).values() if isinstance(each, Mode)]
+    modes = {**MODES, **{each.name: each for each in loaded}}
+    if mode not in modes:
+        raise click.UsageError(f"Unknown mode {mode!r}. Choose from {', '.join(modes)}, or --load your own.")
+    if flags.detach and folder:
+        raise click.UsageError("A detached task has no files yet. Give --out to `dittoctl result` instead.")
+    given = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in fields.items()
+        if value not in (None, ())
+    }
+    read, options = (
+        {name: given.pop(name) for name in names if name in given} for names in (_READING, _OPTIONS)
+    )
+    request = draft_request(modes[mode], sources, explain=not no_explain, read=read, options=options, **given)
+    needs_model = modes[mode].needs_model(request) and stop_after != "material"
+    async with task_session(out, flags, *modules, needs_model=needs_model) as session:
+        return await analyse(session, modes[mode], sources, request, folder, stop_after)

@@ -1,0 +1,25 @@
+"""The demos of the data and code modes."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from ditto_dev._demos import AnalysisDemo, analysis_demos
+
+from .._analysis import analyse, draft_request
+from .._options import Payload
+from .._session import task_session
+from . import Demo, DemoCall
+
+
+async def _run(demo: AnalysisDemo, call: DemoCall) -> Payload:
+    with tempfile.TemporaryDirectory(prefix="ditto-demo-") as scratch:
+        paths = demo.write(Path(scratch))
+        request = draft_request(demo.mode, paths, **demo.request)
+        async with task_session(call.out, call.flags, *demo.components, script=demo.script) as session:
+            asked = request.instruction or demo.mode.instruction or ""
+            call.out.note(f"{demo.mode.name} on {', '.join(path.name for path in paths)}: {asked}", "")
+            return await analyse(session, demo.mode, paths, request, call.folder)
+
+
+DEMOS = [Demo(demo.name, demo.summary, partial(_run, demo)) for demo in analysis_demos()]

@@ -1,0 +1,148 @@
+"""A report, and any JSON result, in a form for the terminal."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from ditto_runtime import Artifacts
+from ditto_workflows.analysis import Interpretation, Report
+
+from ._output import Output, plain
+
+_ROWS, _COLUMNS, _CELL_CHARACTERS = 25, 12, 200
+_DIFF_LINES, _DIFF_BYTES = 120, 2**20
+_NOTES = 8
+_DIFF_STYLES = {"+++": "bold", "---": "bold", "+": "green", "-": "red", "@@": "cyan", "": ""}
+_SEVERITY_STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
+
+
+async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None:
+    if report.interpretation:
+        _show_answer(out, report.interpretation)
+    if isinstance(sql := report.plan.arguments.get("sql"), str):
+        parameters = report.plan.arguments.get("parameters")
+        out.say()
+        out.show(plain(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim"))
+    show_value(out, report.outcome.result)
+    for file in report.outcome.files:
+        if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
+            show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
+    reading = [note for note in report.notes if note not in report.outcome.notes]
+    if len(reading) > _NOTES:
+        reading[_NOTES:] = [f"The report has {len(reading) - _NOTES} more notes."]
+    limitations = report.interpretation.limitations if report.interpretation else ()
+    scripted = any(author.scripted for author in report.authors)
+    _bullets(
+        out,
+        [
+            *[plain(note, "yellow") for note in report.outcome.notes],
+            *[plain(note, "dim") for note in (*limitations, *reading)],
+            *[plain("The model was scripted.", "yellow")] * scripted,
+        ],
+    )
+
+
+def show_value(out: Output, value: Any, title: str = "") -> None:
+    """Print JSON data: lists of records and `columns` with `rows` as tables, and the rest as named values."""
+    facts: list[tuple[str, Any]] = []
+    tables: list[tuple[str, list[str], list[list[Any]]]] = []
+    _sort(value, title, facts, tables)
+    for name, columns, rows in tables:
+        out.say()
+        if name:
+            out.say(name, "bold")
+        out.table(columns[:_COLUMNS], [[_short(cell) for cell in row[:_COLUMNS]] for row in rows[:_ROWS]])
+        for shown, found, what in ((_ROWS, len(rows), "rows"), (_COLUMNS, len(columns), "columns")):
+            if found > shown:
+                out.say(f"Showing {shown} of {found:,} {what}.", "dim")
+        if not rows:
+            out.say("No rows.", "dim")
+    if facts:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(overflow="fold")
+        grid.add_column(overflow="fold")
+        for name, fact in facts[: 2 * _ROWS]:
+            grid.add_row(plain(name or "result", "dim"), plain("null" if fact is None else _short(fact)))
+        out.say()
+        out.show(grid)
+        if len(facts) > 2 * _ROWS:
+            out.say(f"Showing {2 * _ROWS} of {len(facts):,} values.", "dim")
+
+
+def show_diff(out: Output, diff: str) -> None:
+    lines = diff.removesuffix("\n").split("\n")
+    out.say()
+    for line in lines[:_DIFF_LINES]:
+        style = next(style for start, style in _DIFF_STYLES.items() if line.startswith(start))
+        out.say(line.removesuffix("\r"), style)
+    if len(lines) > _DIFF_LINES:
+        out.say(f"Showing {_DIFF_LINES} of {len(lines):,} lines.", "dim")
+
+
+def _show_answer(out: Output, answer: Interpretation) -> None:
+    out.say()
+    out.show(plain(answer.summary, "bold"))
+    _bullets(out, [plain(insight.text) for insight in answer.insights])
+    for issue in answer.issues:
+        out.say()
+        severity = Text(issue.severity, _SEVERITY_STYLES[issue.severity])
+        out.say(Text.assemble(plain(f"{issue.path}:{issue.line}  ", "bold"), severity))
+        out.say(f"    {issue.quote}", "cyan")
+        out.show(plain(f"{issue.reason}\nFix: {issue.fix}"))
+
+
+def _bullets(out: Output, lines: Sequence[Text]) -> None:
+    if lines:
+        out.say()
+    for line in lines:
+        grid = Table.grid(padding=(0, 1))
+        grid.add_column()
+        grid.add_column(overflow="fold")
+        grid.add_row(Text("•", "dim"), line)
+        out.show(grid)
+
+
+def _sort(value: Any, name: str, facts: list[Any], tables: list[Any]) -> None:
+    if _is_grid(value):
+        tables.append((name, value["columns"], value["rows"]))
+        # The notes say when a result is truncated.
+        told = ("columns", "rows", "row_count", "truncated", "csv_truncated")
+        value = {key: item for key, item in value.items() if key not in told}
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _sort(item, f"{name}.{key}" if name else key, facts, tables)
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        if any(_holds_table(item) for item in value):
+            for index, item in enumerate(value):
+                _sort(item, f"{name}[{index}]", facts, tables)
+        else:
+            columns = list(dict.fromkeys(key for item in value for key in item))
+            tables.append((name, columns, [[item.get(key) for key in columns] for item in value]))
+    elif value != []:
+        facts.append((name, value))
+
+
+def _is_grid(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(columns := value.get("columns"), list)
+        and isinstance(rows := value.get("rows"), list)
+        and all(isinstance(column, str) for column in columns)
+        and all(isinstance(row, list) and len(row) == len(columns) for row in rows)
+    )
+
+
+def _holds_table(record: dict[str, Any]) -> bool:
+    lists = [item for item in record.values() if isinstance(item, list) and item]
+    return _is_grid(record) or ("columns" in record and any(isinstance(item[0], dict) for item in lists))
+
+
+def _short(value: Any) -> Any:
+    if isinstance(value, dict | list | bool):
+        value = json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
+        return value[:_CELL_CHARACTERS] + "…"
+    return value

@@ -1,0 +1,63 @@
+"""What each error means to the user, and its exit code."""
+
+import sys
+from typing import Any, NamedTuple
+
+import click
+
+from ._output import Output
+
+# Whether the command or the workflow found it, the user has to change what they gave.
+_BAD_INPUT = {
+    *("AMBIGUOUS_INPUT", "INPUT_TOO_LARGE", "INVALID_INPUT", "UNREADABLE_INPUT", "NO_TESTS"),
+    *(
+        "SOURCE_CHANGED",
+        "SOURCE_DENIED",
+        "SOURCE_EMPTY",
+        "SOURCE_MISSING",
+        "SOURCE_TOO_LARGE",
+        "SOURCE_UNREADABLE",
+    ),
+    *("INVALID_SETTINGS", "HOME_UNUSABLE", "MODEL_NOT_CONFIGURED", "PROVIDER_NOT_FOUND", "NO_WORKER"),
+    *("LOAD_FAILED", "DUPLICATE_NAME", "INVALID_TOOL", "OUTPUT_CONFLICT", "OUTPUT_UNWRITABLE"),
+    *("TASK_CONFLICT", "TASK_ENDED", "TASK_NOT_FOUND", "NOT_FOUND", "NOT_UNKNOWN", "NOT_WAITING"),
+}
+_INTERRUPTED = 130
+
+
+class Done(Exception):
+    """Ends a command early and well. `payload` is its JSON."""
+
+    def __init__(self, payload: dict[str, Any]) -> None:
+        self.payload = payload
+
+
+class Failure(NamedTuple):
+    code: str
+    message: str
+    exit_code: int
+    status: str = "failed"
+
+
+def explain(error: BaseException, out: Output) -> Failure:
+    if isinstance(error, KeyboardInterrupt | click.Abort):
+        return Failure(
+            "INTERRUPTED", f"Interrupted. {out.if_interrupted}".strip(), _INTERRUPTED, "interrupted"
+        )
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        hint = f"\nSee `{context.command_path} --help`." if context else ""
+        return Failure("USAGE", error.format_message() + hint, 2)
+    if "ditto_runtime" in sys.modules:
+        from temporalio.service import RPCError
+
+        from ditto_runtime import DittoError
+
+        if isinstance(error, RPCError):
+            return Failure("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}", 1)
+        fault = DittoError.of(error)
+        if fault is error or fault.code != "EXECUTION_FAILED":
+            status = "cancelled" if fault.code == "CANCELLED" else "failed"
+            return Failure(fault.code, fault.message, 2 if fault.code in _BAD_INPUT else 1, status)
+    message = f"{type(error).__name__}: {error}\nRun it again with DITTO_DEBUG=1 to see where this happened."
+    return Failure("INTERNAL_ERROR", message, 1)

@@ -1,0 +1,189 @@
+"""Waits for a task, showing its stages on stderr and putting its asks to the user."""
+
+import asyncio
+import json
+import os
+import sys
+import termios
+import time
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from ditto_runtime import Approval, DittoError, Progress, Spent, Stage, TaskHandle
+
+from ._output import Output, dittoctl, plain
+
+T = TypeVar("T")
+
+_STAGES_SHOWN = 8
+_QUERY_SECONDS = 5
+_MARKS = {"started": ("…", "cyan"), "completed": ("✓", "green"), "failed": ("✗", "red")}
+
+
+async def follow(out: Output, handle: TaskHandle[T], tenant: str = "default") -> T:
+    """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running."""
+    view = _View(out, handle, tenant)
+    watching = asyncio.create_task(view.watch())
+    view.resume()
+    try:
+        result = await handle.result()
+        watching.cancel()
+        await view.look(ask=False)
+    finally:
+        watching.cancel()
+        view.close()
+    view.conclude()
+    return result
+
+
+def stage_line(stage: Stage) -> Text:
+    mark, style = _MARKS[stage.status]
+    return Text.assemble(
+        (mark, style), " ", plain(stage.key), plain(f" {stage.error}" if stage.error else "", "red")
+    )
+
+
+def describe_spent(spent: Spent) -> str:
+    calls = f"{spent.model_calls} {'scripted ' * spent.scripted}model call{'s' * (spent.model_calls != 1)}"
+    tokens = spent.usage.input_tokens + spent.usage.output_tokens
+    return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
+
+
+def describe_ask(approval: Approval, task_id: str, tenant: str) -> Text:
+    return Text.assemble(
+        plain(f"{approval.tool} waits for approval: ", "bold yellow"),
+        plain(approval.prompt),
+        plain(f"\n  {json.dumps(approval.arguments, ensure_ascii=False)}"),
+        *[
+            plain(f"\n  {dittoctl(answer, task_id, approval.id, tenant=tenant)}", "dim")
+            for answer in ("approve", "deny")
+        ],
+    )
+
+
+class _View:
+    def __init__(self, out: Output, handle: TaskHandle[Any], tenant: str) -> None:
+        self._out, self._handle, self._tenant = out, handle, tenant
+        self._began = time.monotonic()
+        self._progress: Progress | None = None
+        self._printed: set[int] = set()
+        self._announced: set[str] = set()
+        self._question: tuple[str, asyncio.Task[None]] | None = None
+        self._terminal = sys.stderr.isatty() and not out.stderr.is_dumb_terminal
+        self._interactive = self._terminal and _owns_keyboard()
+        self._spinner = Spinner("dots", style="cyan")
+        self._live: Live | None = None
+
+    async def watch(self) -> None:
+        while True:
+            # Each look is a query that a worker answers, so a long task is asked less often.
+            await asyncio.sleep(min(0.15 + (time.monotonic() - self._began) / 40, 1))
+            await self.look()
+
+    async def look(self, *, ask: bool = True) -> None:
+        try:
+            self._progress = progress = await self._handle.progress(_QUERY_SECONDS)
+        except DittoError:  # The result says what is wrong, if anything is.
+            return
+        for stage in progress.stages:
+            lasting = stage.status == "failed" or (stage.status == "completed" and not self._terminal)
+            if lasting and stage.iteration not in self._printed:
+                self._printed.add(stage.iteration)
+                self._out.note(stage_line(stage))
+        if ask:
+            self._ask(progress.approvals)
+
+    def resume(self) -> None:
+        if self._terminal and self._live is None:
+            self._live = Live(
+                get_renderable=self._render,
+                console=self._out.stderr,
+                transient=True,
+                refresh_per_second=10,
+                redirect_stdout=sys.stdout.isatty(),
+            )
+            self._live.start()
+
+    def close(self) -> None:
+        """Clear the screen of stages, and withdraw the question if one is open."""
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
+        if self._question is not None:
+            self._question[1].cancel()
+            self._question = None
+
+    def conclude(self) -> None:
+        if progress := self._progress:
+            took = f"{progress.graphs} stage{'s' * (progress.graphs != 1)} in {time.monotonic() - self._began:.1f} s"
+            self._out.note(
+                Text.assemble(("✓ ", "green"), (f"{took}, {describe_spent(progress.spent)}", "dim"))
+            )
+
+    def _render(self) -> Table:
+        grid = Table.grid(padding=(0, 1))
+        stages = self._progress.stages[-_STAGES_SHOWN:] if self._progress else ()
+        for stage in stages:
+            mark = self._spinner if stage.status == "started" else Text(*_MARKS[stage.status])
+            grid.add_row(mark, plain(stage.key.ljust(20)), plain(stage.graph, "dim"))
+        if not stages:
+            grid.add_row(self._spinner, Text("waiting for a worker", "dim"))
+        return grid
+
+    def _ask(self, approvals: tuple[Approval, ...]) -> None:
+        if self._question is not None:
+            id, answering = self._question
+            if not answering.done() and any(approval.id == id for approval in approvals):
+                return
+            self.close()
+            self.resume()
+        for approval in approvals:
+            if approval.id not in self._announced:
+                self._announced.add(approval.id)
+                if self._interactive:
+                    self.close()
+                self._out.note(describe_ask(approval, self._handle.id, self._tenant))
+                if self._interactive:
+                    self._question = approval.id, asyncio.create_task(self._answer(approval))
+                    return
+
+    async def _answer(self, approval: Approval) -> None:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier answers nothing.
+        while True:
+            self._out.stderr.print(Text("Allow it? [y]es, [n]o, [a]lways for this tool: ", "bold"), end="")
+            line = await _read_line(self._out)
+            word = line.strip().lower()
+            with suppress(DittoError):  # Someone else answered first.
+                if word in ("y", "yes", "a", "always"):
+                    await self._handle.approve(approval.id, remember="this_tool" if word[0] == "a" else None)
+                elif word in ("n", "no"):
+                    await self._handle.deny(approval.id)
+                elif line:
+                    continue
+            return
+
+
+async def _read_line(out: Output) -> str:
+    """Read without a thread, which could not be stopped if the ask is answered elsewhere."""
+    loop, ready, line = asyncio.get_running_loop(), asyncio.Event(), ""
+    loop.add_reader(sys.stdin, ready.set)
+    try:
+        await ready.wait()
+        line = os.read(sys.stdin.fileno(), 1024).decode(errors="replace")
+    finally:
+        loop.remove_reader(sys.stdin)
+        if not line:
+            out.note("")
+    return line
+
+
+def _owns_keyboard() -> bool:
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False

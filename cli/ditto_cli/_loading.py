@@ -1,0 +1,66 @@
+"""Imports users' code by name, which is how the workflow sandbox finds it again."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from ditto_runtime import DittoError
+from ditto_runtime._components import Components
+
+
+def load_modules(names: Iterable[str]) -> list[ModuleType]:
+    """Import each `FILE.py` or module. It must hold a workflow, Graph, mode, tool or gate."""
+    return [_load(name) for name in names]
+
+
+def _load(given: str) -> ModuleType:
+    name = _name_file(Path(given)) if given.endswith(".py") or os.sep in given else given
+    _search(Path.cwd())
+    try:
+        module = importlib.import_module(name)
+        found = Components().add(module)
+    except DittoError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+        where = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
+        raise _failed(f"{given} cannot be imported: {type(error).__name__}: {error}{where}") from error
+    if found == Components():
+        raise _failed(f"{given} defines no workflow, Graph, mode, tool or gate at its top level.")
+    return module
+
+
+def _name_file(path: Path) -> str:
+    if not path.is_file() or path.suffix != ".py":
+        raise _failed(f"{path} {'is not a .py file' if path.exists() else 'does not exist'}.")
+    file = Path(os.path.abspath(path))
+    root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
+    while (root / "__init__.py").exists() and root.name:  # In a package, its relative imports must work.
+        root, parts = root.parent, [root.name, *parts]
+    _search(root)
+    spec = None if any("." in part for part in parts) else importlib.util.find_spec(parts[0])
+    if not (spec and spec.origin and Path(spec.origin).resolve().is_relative_to(_top(root, parts).resolve())):
+        raise _failed(
+            f"{path} cannot be imported as {parts[0]!r}: the name is taken or has a dot. Rename it."
+        )
+    return ".".join(parts)
+
+
+def _top(root: Path, parts: list[str]) -> Path:
+    package = root / parts[0]
+    return package if (package / "__init__.py").exists() else root / f"{parts[0]}.py"
+
+
+def _search(folder: Path) -> None:
+    # Last, so that a user's redis.py cannot stand in for a library that is imported later.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _failed(message: str) -> DittoError:
+    return DittoError("LOAD_FAILED", message)

@@ -1,0 +1,74 @@
+"""Finds the commands, and turns every way in which one can end into output and an exit code."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from . import _commands
+from ._errors import Done, explain
+from ._output import Output, debugging
+
+_BROKEN_PIPE = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(each.name for each in pkgutil.iter_modules(_commands.__path__) if each.name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        held = vars(importlib.import_module(f"{_commands.__name__}.{cmd_name}")).values()
+        return next(each for each in held if isinstance(each, click.Command) and each.name == cmd_name)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="ditto-runtime", prog_name="dittoctl")
+def _dittoctl() -> None:
+    """Run LLM agents on Temporal. Start with `dittoctl demo`.
+
+    Every command takes --json. The exit code is 0 if the task is done, stopped or waiting, 1 if it failed, and 2
+    for bad usage or input.
+    """
+
+
+def main() -> NoReturn:
+    """Run the command in `sys.argv` and exit."""
+    # Until the arguments are parsed, which may fail, the word alone decides.
+    out = Output(json="--json" in sys.argv[1:])
+    try:
+        code = _run(out)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        code = _BROKEN_PIPE
+        for stream in (sys.stdout, sys.stderr):  # Python flushes them again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(code)
+
+
+def _run(out: Output) -> int:
+    try:
+        with _dittoctl.make_context("dittoctl", sys.argv[1:] or ["--help"], obj=out) as context:
+            out.emit(_dittoctl.invoke(context))
+    except Done as done:
+        out.emit(done.payload)
+    except click.exceptions.Exit as exit:
+        return exit.exit_code
+    except BrokenPipeError:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        if debugging():
+            traceback.print_exc()
+        failure = explain(error, out)
+        out.error(failure.code, failure.message)
+        problem = {"code": failure.code, "message": failure.message}
+        out.emit({"task_id": out.task_id, "status": failure.status, "error": problem})
+        return failure.exit_code
+    return out.exit_code

@@ -1,0 +1,149 @@
+"""How a command is declared, and the options that commands share."""
+
+import asyncio
+import functools
+import json
+import logging
+import re
+import signal
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from ._output import Output, debugging
+
+Payload = dict[str, Any]
+Body = Callable[..., Awaitable[Payload | None]]
+
+
+@dataclass(frozen=True)
+class TaskFlags:
+    """What `task_options` collects. `id` is random unless it was given."""
+
+    id: str
+    tenant: str
+    model: str | None
+    layout: Literal["staged", "inline"]
+    detach: bool
+
+
+def command(name: str) -> Callable[[Body], click.Command]:
+    """Make a command from `async def f(out: Output, ...)`, which returns what --json prints.
+
+    Put it above the options. Ctrl-C and SIGTERM cancel the function, so that it can clean up.
+    """
+
+    def declare(body: Body) -> click.Command:
+        @functools.wraps(body)
+        def run(as_json: bool, **arguments: Any) -> Payload | None:
+            out: Output = click.get_current_context().obj
+            out.json = as_json
+            if as_json:
+                out.reserve_stdout()
+            logging.captureWarnings(True)
+            logging.basicConfig(level="INFO", handlers=None if debugging() else [logging.NullHandler()])
+            try:
+                return asyncio.run(_until_signalled(body(out, **arguments)))
+            except asyncio.CancelledError:
+                raise KeyboardInterrupt from None
+
+        flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON object on stdout.")
+        return flag(click.command(name)(run))
+
+    return declare
+
+
+async def _until_signalled(work: Awaitable[Payload | None]) -> Payload | None:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+
+    def interrupt() -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for the clean-up.
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, interrupt)
+    return await work
+
+
+class _Name(click.ParamType):  # type: ignore[type-arg]
+    name = "name"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", value):
+            self.fail("use 1 to 80 letters, digits, hyphens or underscores.", param, ctx)
+        return str(value)
+
+
+class _JsonFile(click.ParamType):  # type: ignore[type-arg]
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            parsed = json.loads(Path(value).read_bytes())
+        except OSError as error:
+            self.fail(f"{value} cannot be read: {error.strerror}.", param, ctx)
+        except (ValueError, RecursionError) as error:
+            self.fail(f"{value} is not valid JSON: {error}.", param, ctx)
+        if not isinstance(parsed, dict):
+            self.fail(f"{value} must hold one JSON object.", param, ctx)
+        return parsed
+
+
+NAME = _Name()
+JSON_FILE = _JsonFile()
+
+tenant_option = click.option("--tenant", type=NAME, default="default", help="The tenant that owns the task.")
+load_option = click.option(
+    "--load",
+    multiple=True,
+    metavar="FILE.py|MODULE",
+    help="Your own workflows, modes, tools and gates. May be repeated.",
+)
+out_option = click.option(
+    "--out",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to write the files. The default is a folder under DITTO_HOME.",
+)
+
+
+def task_argument(body: Body) -> Body:
+    """Add the argument ID and --tenant, as `id` and `tenant`, for a command about an existing task."""
+
+    @functools.wraps(body)
+    async def named(out: Output, **arguments: Any) -> Payload | None:
+        out.task_id = arguments["id"]
+        return await body(out, **arguments)
+
+    return click.argument("id", type=NAME)(tenant_option(named))
+
+
+def task_options(body: Body) -> Body:
+    """Add --id, --tenant, --model, --layout and --detach, as the one parameter `flags: TaskFlags`."""
+
+    @click.option("--id", type=NAME, help="Names the task. The same command with the same ID resumes it.")
+    @tenant_option
+    @click.option("--model", help="openai:NAME, anthropic:NAME or a profile. The default is DITTO_MODEL.")
+    @click.option(
+        "--layout",
+        type=click.Choice(["staged", "inline"]),
+        default="staged",
+        help="staged makes each stage a child workflow; inline is faster.",
+    )
+    @click.option(
+        "--detach", is_flag=True, help="Start the task and return. Needs `dev` or your own workers."
+    )
+    @functools.wraps(body)
+    async def collect(out: Output, **arguments: Any) -> Payload | None:
+        given = {name: arguments.pop(name) for name in TaskFlags.__annotations__}
+        given["id"] = given["id"] or uuid.uuid4().hex[:12]
+        out.task_id = given["id"]
+        return await body(out, flags=TaskFlags(**given), **arguments)
+
+    return collect

@@ -1,0 +1,188 @@
+"""Connects, decides who works on a task, and runs a worker if that is this command."""
+
+import functools
+import shlex
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from temporalio.runtime import Runtime, TelemetryConfig
+
+from ditto_activities import Settings, Stores
+from ditto_dev._connection import Connection, connect, has_standing_worker, own_queue
+from ditto_dev._embedded import WorkerOptions, serve
+from ditto_dev._scripted import Script, ScriptedModel
+from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, TaskStopped
+
+from ._errors import Done
+from ._follow import follow
+from ._options import TaskFlags
+from ._output import Output, debugging, dittoctl
+
+SCRIPTED = "The model is scripted: its replies were written in advance. Everything else is real."
+
+
+@dataclass
+class Session:
+    """One task, with a client for its queue and the stores. `scripted` says whether the model is."""
+
+    out: Output
+    flags: TaskFlags
+    connection: Connection
+    ditto: Ditto
+    stores: Stores
+    scripted: bool
+
+    @property
+    def settings(self) -> Settings:
+        return self.connection.settings
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return self.stores.artifacts(self.flags.tenant)
+
+    async def start(self, loop: Any, input: object, **options: Any) -> TaskHandle[Any]:
+        """Start or join the task. `options` are those of `Ditto.start` that the flags do not give."""
+        flags = self.flags
+        model = None if self.scripted else flags.model
+        handle: TaskHandle[Any] = await self.ditto.start(
+            loop, input, id=flags.id, model=model, layout=flags.layout, **options
+        )
+        self.out.if_interrupted = (
+            f"Task {flags.id} is kept.\n  Resume: {_again(flags.id)}\n"
+            f"  Cancel: {dittoctl('cancel', flags.id, tenant=flags.tenant)}"
+        )
+        return handle
+
+    async def run(self, loop: Any, input: object, **options: Any) -> Any:
+        """Start the task and follow it to its result. With --detach, or at `stop_after`, end the command."""
+        out, id = self.out, self.flags.id
+        earlier = await _running(self.ditto.task(id))
+        if earlier and not self.flags.detach:
+            out.note("Resuming where it was.")
+            if await cancelling(self.ditto.task(id)):  # Joining that run would only report the cancellation.
+                with suppress(DittoError):
+                    await follow(out, self.ditto.task(id), self.flags.tenant)
+        handle = await self.start(loop, input, **options)
+        if self.flags.detach:
+            out.say(
+                f"Task {id} is running. Wait for it with: {dittoctl('result', id, tenant=self.flags.tenant)}"
+            )
+            raise Done({"task_id": id, "status": "running"})
+        try:
+            return await follow(out, handle, self.flags.tenant)
+        except TaskStopped as stopped:
+            if stopped.stage != options.get("stop_after"):  # The run that this one joined stopped elsewhere.
+                return await self.run(loop, input, **options)
+            out.say(
+                f"Stopped after {stopped.stage}. To continue, run it with --id {id} and without --stop-after."
+            )
+            raise Done({"task_id": id, "status": "stopped", "stage": stopped.stage}) from None
+
+
+@asynccontextmanager
+async def connected(out: Output, settings: Settings | None = None) -> AsyncIterator[Connection]:
+    """Connect to the configured Temporal, or join or start the embedded stack. No worker is run."""
+    silence_temporal()
+    async with connect(settings or Settings.load(), notice=out.note) as connection:
+        yield connection
+
+
+@asynccontextmanager
+async def task_session(
+    out: Output,
+    flags: TaskFlags,
+    *components: object,
+    needs_model: bool = True,
+    script: Script | None = None,
+    own_worker: bool = False,
+    settings: Settings | None = None,
+    **options: Unpack[WorkerOptions],
+) -> AsyncIterator[Session]:
+    """Get ready to run the task that `flags` name.
+
+    `script` is for demos: it is the model unless one is configured. The command runs a worker of its own if it
+    has a `script`, worker `options` or `components`, if `own_worker` is set, or if there is no standing worker.
+    With --detach, the standing worker is trusted to have the `components`.
+    """
+    settings = settings or Settings.load()
+    bound = own_worker or script is not None or bool(options)
+    own = bound or (bool(components) and not flags.detach) or not has_standing_worker(settings)
+    if own and flags.detach:
+        fix = (
+            "This command needs its own worker" if bound else "Start `dittoctl dev`, or set TEMPORAL_ADDRESS"
+        )
+        raise DittoError("NO_WORKER", f"--detach needs a worker that outlives the command. {fix}.")
+    async with AsyncExitStack() as held:
+        scripted = script is not None and (flags.model or settings.model) in (None, "scripted")
+        if script is not None and scripted:
+            settings = settings.model_copy(update=held.enter_context(ScriptedModel(script)).settings)
+        elif own and needs_model:
+            check_model(settings, flags.model)
+        out.note(f"Task {flags.id}", "bold")
+        if scripted:
+            out.note(SCRIPTED, "yellow")
+        connection = await held.enter_async_context(connected(out, settings))
+
+        queue = own_queue(flags.tenant, flags.id) if own else settings.task_queue
+        if running := await _running(Ditto(connection.client, tenant=flags.tenant).task(flags.id)):
+            queue = running.task_queue
+            # A shared queue is served only when it is abandoned, and never on the user's own Temporal.
+            abandoned = connection.stack is not None and not await connection.has_worker(queue)
+            own = not flags.detach and (queue == own_queue(flags.tenant, flags.id) or abandoned)
+        if own:
+            stores = await held.enter_async_context(serve(connection, queue, *components, **options))
+        else:
+            stores = await held.enter_async_context(await Stores.open(connection.settings))
+            if not await connection.has_worker(queue):
+                out.note(
+                    f"No worker polls the task queue {queue}. The task waits for `dittoctl worker`.", "yellow"
+                )
+            elif components:
+                out.note(
+                    f"The worker on {queue} runs this task, so it must have loaded the same code.", "yellow"
+                )
+        ditto = Ditto(connection.client, task_queue=queue, tenant=flags.tenant)
+        yield Session(out, flags, connection, ditto, stores, scripted)
+
+
+def check_model(settings: Settings, name: str | None) -> None:
+    """Raise, saying how to configure one, unless the settings describe the model. Nothing is sent."""
+    from ditto_activities._providers._endpoint import find_endpoint
+
+    if (name or settings.model) == "scripted" and "scripted" not in settings.models:
+        try:
+            find_endpoint(settings.model_copy(update={"model": None}), None)
+        except DittoError as error:
+            raise DittoError(error.code, f"Only demos have a scripted model. {error.message}") from None
+    find_endpoint(settings, name)
+
+
+async def cancelling(handle: TaskHandle[Any]) -> bool:
+    """Tell whether the latest run has been asked to cancel."""
+    return (await handle.workflow.describe()).raw_description.workflow_extended_info.cancel_requested
+
+
+@functools.cache
+def silence_temporal() -> None:
+    """Keep the log of the SDK's core, which bypasses `logging`, off the terminal. A runtime set earlier wins."""
+    if not debugging():
+        with suppress(RuntimeError):
+            Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
+
+
+async def _running(handle: TaskHandle[Any]) -> TaskInfo | None:
+    try:
+        info = await handle.describe()
+    except DittoError as error:
+        if error.code != "TASK_NOT_FOUND":
+            raise
+        return None
+    return info if info.status == "running" else None
+
+
+def _again(id: str) -> str:
+    arguments = sys.argv[1:]
+    return shlex.join(["dittoctl", *arguments, *([] if id in " ".join(arguments) else ["--id", id])])
