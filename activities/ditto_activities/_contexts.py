@@ -36,6 +36,10 @@ repeat
 until digest == ARGV[2] or ARGV[1] == ARGV[2] or #links >= tonumber(ARGV[3])
 return links
 """
+_WRITE_LINKS = """
+for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+"""
 
 
 class _Delta(Value):
@@ -169,8 +173,8 @@ class Contexts:
     async def _cache(self, step: Step, scope: str, links: Sequence[str]) -> None:
         key = self._key(step, scope)
         with self._redis() as client:
-            writes = client.pipeline().hset(key, mapping={_hash(link): link for link in links})
-            await writes.expire(key, self._settings.context_ttl_seconds).execute()
+            pairs = [text for link in links for text in (_hash(link), link)]
+            await client.eval(_WRITE_LINKS, 1, key, self._settings.context_ttl_seconds, *pairs)
 
     def _key(self, step: Step, scope: str) -> str:
         return self._settings.context_prefix + digest([step.store, step.tenant, step.task, scope])
