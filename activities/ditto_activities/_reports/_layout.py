@@ -96,15 +96,17 @@ class Layout:
                 pairs.append((title, self.cell(item, here, f"{name} {title}".strip(), key)))
             else:
                 left_out += 1
+        if query := next((part for part in parts if part[0] == "sql" and isinstance(part[1], str)), None):
+            parts.remove(query)
+            yield self._code(query[1], query[2], "sql")
         if pairs:
             yield Facts(pairs)
         for position, (key, item, here) in enumerate(parts):
             if not self._shows(here, position, _SECTIONS):
                 left_out += 1
             elif isinstance(item, str):
-                code = self._code(item, here, key)
-                folded = key not in ("sql", "code") and here not in self._cited
-                yield Section(_title(key), [code], folded) if key != "sql" else code
+                folded = key != "code" and here not in self._cited
+                yield Section(_title(key), [self._code(item, here, key)], folded)
             elif key == "summary" and isinstance(item, dict):
                 yield from self.blocks(item, here, name, depth + 1)
             else:

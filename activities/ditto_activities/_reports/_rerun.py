@@ -88,9 +88,10 @@ def rerun(
     ]
     differing = [name for name in again.files if name not in same]
     if varying and (differences or differing):
+        places = [f"The result{f' at {at}' if at else ''}" for at in varying]
         found.unchecked.append(
-            f"The result{''.join(f' at {at}' for at in varying if at)} and its files: the SQL uses the clock, the "
-            "time zone or random numbers, so it gives other values now."
+            f"{', '.join([*places, *differing])}: the SQL uses the clock, the time zone or random numbers, "
+            "and the values differ now."
         )
     else:
         for name in differing:

@@ -106,7 +106,8 @@ def _files_named(path: Path, names: Sequence[str]) -> list[Path]:
 def _snapshot(path: Path, scratch: Path) -> Path:
     target = Path(mkdtemp(dir=scratch), "snapshot")
     try:
-        if (frozen := _freeze(path.absolute(), target)) != target:
+        frozen, _ = _freeze(path.absolute(), target)
+        if frozen != target:
             shutil.copyfile(frozen, target)
     except OSError as error:
         raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
