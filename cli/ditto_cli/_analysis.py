@@ -58,10 +58,10 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
         raise DittoError(error.code, f"{error.message} {hint}") from None
     if not out.json:
         await show_report(out, report, artifacts)
-        others = [file.file for file in result.files if file.file != "report.md"]
+        others = [file.file for file in result.files if file.file != "report.html"]
         more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
         out.say()
-        out.say(Text.assemble(("Report  ", "bold"), plain(folder / "report.md")))
+        out.say(Text.assemble(("Report  ", "bold"), plain(folder / "report.html")))
         out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
     return {
         "task_id": result.task_id,

@@ -1,0 +1,23 @@
+"""`dittoctl history`."""
+
+from pathlib import Path
+
+import click
+
+from .._options import Payload, command, task_argument
+from .._output import Output, dittoctl
+
+
+@command("history")
+@task_argument
+@click.option("--out", "folder", required=True, type=click.Path(file_okay=False, path_type=Path))
+async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
+    """Save a task's histories as Temporal's own JSON, one file per run."""
+    from ditto_dev._replay import save_histories
+
+    from .._tasks import existing
+
+    async with existing(out, id, tenant) as task:
+        files = await save_histories(task.handle, folder)
+    out.say(f"Histories saved: {len(files)}. Check them with: {dittoctl('replay', str(folder))}")
+    return {"task_id": id, "files": files}

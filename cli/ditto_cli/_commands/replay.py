@@ -1,0 +1,24 @@
+"""`dittoctl replay`."""
+
+from pathlib import Path
+
+import click
+
+from .._options import Payload, command, load_option
+from .._output import Output
+
+
+@command("replay")
+@click.argument("path", type=click.Path(path_type=Path))
+@load_option
+async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
+    """Check that today's code matches saved histories. It needs no server."""
+    from ditto_dev import _replay
+
+    from .._loading import load_modules
+    from .._session import silence_temporal
+
+    silence_temporal()
+    files = await _replay.replay(path, *load_modules(load))
+    out.say(f"Histories replayed: {len(files)}. All match.")
+    return {"status": "completed", "files": files}

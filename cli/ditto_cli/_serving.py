@@ -1,0 +1,34 @@
+"""A worker that runs until it is signalled."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ditto_activities import WorkerPlugin
+from ditto_dev._connection import Connection
+from ditto_dev._embedded import run_worker
+
+from ._options import Payload
+from ._output import Output, debugging
+
+
+async def serve_until_signalled(
+    out: Output, connection: Connection, components: Sequence[object], addresses: Payload
+) -> None:
+    """Print where the worker is once it runs. On Ctrl-C or SIGTERM, let running activities finish."""
+    if not debugging():
+        logging.basicConfig(level="WARNING", format="%(asctime)s %(levelname)s %(message)s", force=True)
+    settings = connection.settings
+    plugin = WorkerPlugin(*components, settings=settings)
+    async with run_worker(connection, settings.task_queue, plugin) as services:
+        reaping = asyncio.gather(services.sandbox.reap(), return_exceptions=True)
+        facts = {**addresses, "task_queue": settings.task_queue}
+        for name, value in facts.items():
+            out.say(f"{name.replace('_', ' '):<18}{value}")
+        out.emit({"status": "running", **facts})
+        out.note("Ready. Ctrl-C stops it.")
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        reaping.cancel()
+        out.note("Stopping once running activities finish. Another Ctrl-C stops at once.")

@@ -1,0 +1,77 @@
+"""Checks the settings and the servers that they name."""
+
+import asyncio
+from typing import Literal, NamedTuple
+
+import redis.asyncio
+
+from ditto_activities import Settings, Stores
+from ditto_activities._programs import locate_program
+from ditto_activities._providers._endpoint import find_endpoint
+from ditto_activities._redaction import describe
+from ditto_activities._sandbox import Sandbox
+from ditto_runtime import DittoError
+
+from ._connection import connect, temporal_config
+
+Finding = tuple[Literal["ok", "warning", "failed"], str]
+
+
+class Diagnosis(NamedTuple):
+    name: str
+    status: str
+    detail: str
+
+
+async def diagnose() -> list[Diagnosis]:
+    settings = Settings.load()
+    found = [Diagnosis("settings", "ok", f"Home is {settings.home}")]
+    for check in (_stores, _temporal, _redis, _model, _sandbox):
+        try:
+            status, detail = await asyncio.wait_for(check(settings), 30)
+        except Exception as error:
+            status, detail = "failed", error.message if isinstance(error, DittoError) else describe(error)
+        found.append(Diagnosis(check.__name__[1:], status, detail))
+    return found
+
+
+def _program(name: str) -> Finding:
+    path = locate_program(name)
+    return ("ok", f"Embedded, from {path}") if path else ("warning", f"{name} is installed on first use.")
+
+
+async def _stores(settings: Settings) -> Finding:
+    async with await Stores.open(settings) as stores:
+        return "ok", f"Their ID is {stores.id}, which every worker on a queue must share."
+
+
+async def _temporal(settings: Settings) -> Finding:
+    if not temporal_config(settings).get("target_host"):
+        return _program("temporal")
+    async with connect(settings) as connection:
+        served = await connection.has_worker(settings.task_queue)
+    return "ok" if served else "warning", f"{'A' if served else 'No'} worker polls {settings.task_queue}."
+
+
+async def _redis(settings: Settings) -> Finding:
+    if settings.redis_url is None:
+        return _program("redis-server")
+    async with redis.asyncio.Redis.from_url(settings.redis_url, socket_connect_timeout=5) as client:
+        await client.exists(settings.context_prefix)
+    return "ok", "It answers."
+
+
+async def _model(settings: Settings) -> Finding:
+    if settings.model in (None, "scripted"):
+        return "warning", "Set DITTO_MODEL to one of openai:NAME or anthropic:NAME. Demos run without it."
+    return "ok", f"{find_endpoint(settings, None).label} is configured. No request was sent."
+
+
+async def _sandbox(settings: Settings) -> Finding:
+    wanted = settings.sandbox
+    if wanted.engine != "docker" and not locate_program("bwrap"):  # Looking at bubblewrap would install it.
+        if wanted.engine == "bubblewrap":
+            return _program("bwrap")
+        wanted = wanted.model_copy(update={"engine": "docker"})
+    found = await Sandbox(wanted).describe()
+    return "ok" if found["ready"] else "warning", str(found.get("message") or found["engine"])
