@@ -5,6 +5,7 @@ from ._kit._crashes import CrashReport, check_crashes
 from ._kit._points import CrashPoint
 from ._kit._process import WorkerProcess
 from ._kit._snapshots import check_snapshot
+from ._replay import replay, save_histories
 from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
 
 __all__ = [
@@ -18,4 +19,6 @@ __all__ = [
     "check_crashes",
     "check_snapshot",
     "embedded",
+    "replay",
+    "save_histories",
 ]

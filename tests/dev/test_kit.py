@@ -7,7 +7,15 @@ import sys
 import psutil
 import pytest
 
-from ditto_dev import CrashPoint, ScriptedReply, WorkerProcess, check_crashes, check_snapshot
+from ditto_dev import (
+    CrashPoint,
+    ScriptedReply,
+    WorkerProcess,
+    check_crashes,
+    check_snapshot,
+    replay,
+    save_histories,
+)
 from ditto_runtime import DittoError, tool
 from tests.activities.dispatch.plans import until
 from tests.dev.shop import Ledger, Shop, careful, honest, liar
@@ -143,7 +151,10 @@ async def test_a_snapshot_notices_a_changed_prompt_or_tool(serve, model, tmp_pat
     model.script, file = lambda _: "Thanks.", tmp_path / "snapshots" / "shop.json"
     async with serve(Shop, honest, extensions=[Ledger(tmp_path)]) as ditto:
         for order in "AAB":
-            await ditto.run(Shop.run, order, layout="inline")
+            handle = await ditto.start(Shop.run, order)
+            await handle.result()
+        saved = await save_histories(handle, tmp_path / "histories")
+    assert await replay(tmp_path / "histories", Shop) == saved and len(saved) == 2
     first, same, other = ([request] for request in model.requests)
     monkeypatch.delenv("UPDATE_SNAPSHOTS", raising=False)
     with pytest.raises(AssertionError, match="There is no snapshot"):

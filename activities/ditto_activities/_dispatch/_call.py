@@ -122,10 +122,11 @@ class _Call:
             status = "timeout" if error.kind == "Timeout" else None
         except OutcomeUnknown as unknown:
             assert effect is not None
+            tenant = "" if self.step.tenant == "default" else f" --tenant {self.step.tenant}"
             text = (
                 f"It is not known whether this call to {effect.tool.name} took effect. {clip(str(unknown), 1000)} "
                 "It will not happen twice. An operator can settle it with: "
-                f"dittoctl resolve {shlex.quote(effect.key or '')}"
+                f"dittoctl resolve {shlex.quote(effect.key or '')}{tenant}"
             )
             settled, status = Settled(output=ToolOutput.error(text), code="OUTCOME_UNKNOWN"), "unknown"
         return ToolDispatchResult(

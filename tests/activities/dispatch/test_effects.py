@@ -208,7 +208,7 @@ async def test_an_unknown_business_key_blocks_other_tasks(ditto, bank):
     call = account.call("once", order="B 1; x")
     [first], [second] = await run(ditto, call), await run(ditto, call)
     assert (first.status, second.status) == ("unknown", "unknown")
-    assert second.output.text_content().endswith("dittoctl resolve '@once/B 1; x'")
+    assert second.output.text_content().endswith(f"resolve '@once/B 1; x' --tenant {ditto.tenant}")
     await ditto.receipts.resolve(second.receipt, applied=True, result="found")
     assert (await run(ditto, call))[0].output.text_content() == "found"
     assert len(account.requests) == 1
