@@ -2,6 +2,6 @@
 
 from ditto_workflows.release import _application
 
-from . import _release
+from . import _journal, _release
 
-COMPONENTS: list[object] = [_application, _release]
+COMPONENTS: list[object] = [_application, _journal, _release]

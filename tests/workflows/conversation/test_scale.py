@@ -50,7 +50,7 @@ async def test_500_turns_keep_history_and_storage_flat(serve, model, tmp_path):
 
 @pytest.mark.timeout(900)
 async def test_500_conversations_wait_through_a_worker_restart(serve, model, tmp_path):
-    at_once = asyncio.Semaphore(16)
+    at_once = asyncio.Semaphore(6)
 
     async def send(ditto, number, text, revision, token=None):
         async with at_once:

@@ -362,3 +362,14 @@ async def test_a_worker_killed_while_analyzing_is_taken_over(settings, serve, mo
         async with serve() as ditto:
             await until(conversation, lambda state: state.memory_revision == 1)
             await ends(ditto, conversation, "completed", 2)  # The first reply went to a dead process.
+
+
+async def test_a_worker_killed_as_it_journals_a_message_loses_nothing(settings, tenant, tmp_path, ends):
+    crash = CrashPoint("after", step="r1/journal/write")
+    async with WorkerProcess(settings=settings, tenant=tenant, crash_at=crash) as worker:
+        conversation = talk(worker.ditto, tmp_path)
+        sent = asyncio.create_task(conversation.send(BASE))
+        assert await worker.wait() == -9
+        await worker.start()
+        await sent
+        await ends(worker.ditto, conversation, "completed", 1)

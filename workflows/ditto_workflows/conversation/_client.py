@@ -1,5 +1,6 @@
 """Drives one conversation from outside the workflow."""
 
+import asyncio
 import uuid
 from collections.abc import Mapping
 from datetime import timedelta
@@ -25,7 +26,9 @@ from ._shapes import Setup, State, is_id
 CommandT = TypeVar("CommandT", bound=Command)
 
 _WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
-_ATTEMPTS = 3
+_ATTEMPTS = 12
+_PASSING = (RPCStatusCode.NOT_FOUND, RPCStatusCode.ABORTED, RPCStatusCode.FAILED_PRECONDITION)
+"""The run was closing as the update arrived, or its workflow task had failed and is being tried again."""
 
 
 class Conversation:
@@ -148,12 +151,11 @@ class Conversation:
             except WorkflowUpdateFailedError as error:
                 raise await self._explained(DittoError.of(error), start) from None
             except RPCError as error:
-                # A run that closes as the update arrives has not seen it, and the next attempt starts another.
-                closing = error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.ABORTED)
-                if not closing or attempt == _ATTEMPTS:
+                if error.status not in _PASSING or attempt == _ATTEMPTS:
                     raise DittoError(
                         "TEMPORAL_ERROR", f"Temporal did not serve the request: {error}"
                     ) from error
+                await asyncio.sleep(attempt / 2)
         raise AssertionError("unreachable")
 
     async def _explained(self, error: DittoError, start: WithStartWorkflowOperation[Any, Any]) -> DittoError:

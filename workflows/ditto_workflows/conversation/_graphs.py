@@ -33,7 +33,7 @@ def memory_key(id: str, name: str) -> str:
     return f"ditto/{id}/conversation/{name}"
 
 
-def journal(id: str, turn: Turn) -> list[MemoryDraft]:
+def entries(id: str, turn: Turn) -> list[MemoryDraft]:
     """Give the write-once records of an accepted turn."""
     contents: dict[str, JsonValue] = {f"received/{turn.revision:06}": turn.model_dump(mode="json")}
     if turn.message_id is not None:
@@ -51,6 +51,13 @@ class Saved(Value):
     opening: dict[str, JsonValue] | None
     archives: tuple[Record, ...]
     received: tuple[Turn, ...]
+
+
+class Entries(Value):
+    drafts: tuple[MemoryDraft, ...]
+
+
+JOURNAL = ToolContract("conversation_journal", Entries, int)
 
 
 class Extension(Value):
@@ -101,6 +108,13 @@ def restore(g: Builder[str]) -> Ref[Saved]:
 def look_up(g: Builder[str]) -> Ref[str | None]:
     found = g.memory.get("message", keys=g.input.map(lambda key: [key]))
     return found.map(lambda records: str(records[0].content) if records else None)
+
+
+@graph("ditto.conversation.journal")
+def journal(g: Builder[Entries]) -> Ref[int]:
+    # A tool, because the inline layout runs MEMORY.WRITE before Temporal has committed the workflow task that
+    # accepted the turn. If that task were lost, Memory would hold a revision that the workflow never had.
+    return g.tool("write", JOURNAL, g.input)
 
 
 @graph("ditto.conversation.save")

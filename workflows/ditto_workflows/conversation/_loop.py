@@ -162,8 +162,10 @@ class Dialogue:
         record = self.record
         turns = [turn for turn in record.unarchived if turn.role == "user" and turn.revision > self.journaled]
         if turns:
-            drafts = tuple(draft for turn in turns for draft in graphs.journal(self.task.id, turn))
-            await self.loop.run(graphs.save, drafts, key=f"r{record.revision}/journal")
+            drafts = tuple(draft for turn in turns for draft in graphs.entries(self.task.id, turn))
+            await self.loop.run(
+                graphs.journal, graphs.Entries(drafts=drafts), key=f"r{record.revision}/journal"
+            )
         self.journaled = record.revision
 
     async def _analyze(self) -> None:

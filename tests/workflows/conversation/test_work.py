@@ -1,0 +1,45 @@
+"""An application's own work: how it fails, and what happens to messages that arrive while it runs."""
+
+import re
+
+from ditto_workflows.conversation import Conversation
+from tests.workflows.conversation import orders
+from tests.workflows.conversation.talks import records, refused, until
+
+
+def newest_word(request):
+    turn, item = re.findall(r"\[(user-\d+)\] (\w+)", request.text)[-1]
+    evidence = {"turn_id": turn, "quote": item}
+    return {"intent": "request", "item": item, "evidence": {"intent": evidence, "item": evidence}}
+
+
+async def test_a_failure_ends_the_revision_and_not_the_conversation(serve, model):
+    model.script, shop = newest_word, orders.Shop()
+    shop.open.set()
+    async with serve(orders, extensions=[shop]) as ditto:
+        conversation = Conversation(ditto, orders.ORDERS, "c")
+        assert (await conversation.send("unicorn")).reason == "SOLD_OUT"
+        assert "ZeroDivisionError" in (await conversation.send("bug")).view.text
+        assert (await conversation.send("tea")).view.text == "Ordered tea."
+
+
+async def test_a_signal_during_the_work_outlasts_a_fault_and_a_new_run(serve, memory, model):
+    model.script, shop = newest_word, orders.Shop()
+    async with serve(orders, extensions=[shop], memory=memory) as ditto:
+        conversation, handle = Conversation(ditto, orders.ORDERS, "c", layout="inline"), ditto.task("c")
+        await conversation.send("tea", message_id="m1", wait=False)
+        await until(conversation, lambda _: shop.orders)
+        await handle.workflow.signal("ditto.message", {"message_id": "m2", "text": "cake", "revision": 1})
+        assert (await until(conversation, lambda state: state.queued)).revision == 1
+        memory.down = "/archive/000001"
+        shop.open.set()
+        await until(conversation, lambda state: state.memory_revision == 2)
+        assert len(await handle.histories()) == 2
+        assert [each["message"]["text"] for each in await records(ditto, "c", "output/")] == [
+            "Ordered tea.",
+            "Ordered cake.",
+        ]
+        assert (await conversation.send("tea", message_id="m1")).revision == 2
+        with refused("MESSAGE_CONFLICT"):
+            await conversation.send("coffee", message_id="m1")
+        assert shop.orders == ["tea", "cake"]
