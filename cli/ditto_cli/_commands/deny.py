@@ -2,17 +2,12 @@
 
 from typing import Any
 
-import click
-
-from .._options import Payload, command, task_argument
+from .._options import Payload, answer_options, command
 from .._output import Output
 
 
 @command("deny")
-@task_argument
-@click.argument("ask_id", required=False)
-@click.option("--reason", help="Recorded with the answer.")
-@click.option("--remember", type=click.Choice(["this_call", "this_tool"]), help="Also store a grant.")
+@answer_options
 async def deny(out: Output, **arguments: Any) -> Payload:
     """Refuse a waiting call. ASK_ID is needed if several wait."""
     from .._tasks import answer
