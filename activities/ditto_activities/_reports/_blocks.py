@@ -63,6 +63,11 @@ class Table:
     caption: str = ""
     numbered: bool = False
 
+    @property
+    def numeric(self) -> list[bool]:
+        """Tell for each column whether it holds numbers."""
+        return [any(row.cells[at].style == "number" for row in self.rows) for at in range(len(self.columns))]
+
 
 @dataclass(frozen=True)
 class Code:

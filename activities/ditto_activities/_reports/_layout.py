@@ -48,7 +48,7 @@ class Layout:
                 if key not in ("columns", "rows", *_TABLE_FACTS)
                 or (key in _TABLE_FACTS and f"{at}/{key}" in self._cited)
             }
-            return [self._table(value, at), *self._object(rest, at, name, depth)]
+            return [*self._table(value, at, depth), *self._object(rest, at, name, depth)]
         if isinstance(value, dict) and value:
             return list(self._object(value, at, name, depth))
         if isinstance(value, list) and value:
@@ -86,7 +86,8 @@ class Layout:
         return at in self._cited or (position < most and self._room > 0)
 
     def _object(self, value: dict[str, Any], at: str, name: str, depth: int) -> Iterator[Block]:
-        pairs, parts, left_out = [], [], 0
+        pairs: list[tuple[str, Cell]] = []
+        parts, left_out = [], 0
         for key, item in value.items():
             here = f"{at}/{escape(key)}"
             if _is_nested(item) or _is_long(key, item):
@@ -166,12 +167,12 @@ class Layout:
             pointer[len(at) :].split("/")[-1] for pointer in self._anchors if pointer.startswith(f"{at}/")
         }
         shown = [key for position, key in enumerate(keys) if position < COLUMNS or escape(key) in cited]
-        counts = [item.get("count") for item in items]
-        highest = max(counts) if all(type(count) is int and count >= 0 for count in counts) else 0  # type: ignore[type-var,operator]
+        counts = [count for item in items if type(count := item.get("count")) is int and count >= 0]
+        highest = max(counts) if len(counts) == len(items) else 0
         rows = []
         for index, item in enumerate(items):
             if self._shows(f"{at}/{index}", index, ROWS):
-                row, cells = _row_name([item.get("name"), item.get("path")], index), []
+                row, cells = _row_name([item.get("name"), *item.values()], index), []
                 for key in shown:
                     value = item.get(key, _ABSENT)
                     value = _ABSENT if _is_nested(value) else value
@@ -187,21 +188,29 @@ class Layout:
             headers, rows, _caption(len(rows), len(items), len(shown), len(keys)), len(rows) < len(items)
         )
 
-    def _table(self, table: dict[str, Any], at: str) -> Table:
+    def _table(self, table: dict[str, Any], at: str, depth: int) -> Iterator[Block]:
         names, total = table["columns"], table.get("row_count")
         inside = [pointer[len(at) :].split("/") for pointer in self._anchors if pointer.startswith(f"{at}/")]
         cited = {path[3] for path in inside if path[1] == "rows" and len(path) > 3}
         cited |= {path[-1] for path in inside if path[1] == "columns"}
         shown = [position for position in range(len(names)) if position < COLUMNS or str(position) in cited]
         headers = [self.cell(names[n], f"{at}/columns/{n}", f"column {n + 1}") for n in shown]
-        rows = []
+        rows, below = [], list[Block]()
         for index, row in enumerate(table["rows"]):
             if self._shows(here := f"{at}/rows/{index}", index, ROWS):
                 name = _row_name(row[:1], index) if len(table["rows"]) > 1 else ""
-                cells = [self.cell(row[n], f"{here}/{n}", _label(names[n], name, row[n])) for n in shown]
+                cells = []
+                for n in shown:
+                    cell, label = f"{here}/{n}", _label(names[n], name, row[n])
+                    if _is_nested(row[n]) and self._shows(cell, len(below), _SECTIONS):
+                        below.append(self._section(_title(label), row[n], cell, depth))
+                        cells.append(Cell("see below", "null"))
+                    else:
+                        cells.append(self.cell(row[n], cell, label))
                 rows.append(Row(index + 1, cells))
         total = max(total if isinstance(total, int) else 0, len(table["rows"]))
-        return Table(headers, rows, _caption(len(rows), total, len(shown), len(names)), len(rows) > 20)
+        yield Table(headers, rows, _caption(len(rows), total, len(shown), len(names)), len(rows) > 20)
+        yield from below
 
     def _code(self, text: str, at: str, key: str) -> Code:
         lines = clip(text, _CODE_CHARACTERS).replace("\r\n", "\n").rstrip("\n").split("\n")

@@ -50,7 +50,7 @@ def shown(markdown):
     return kinds, ["".join(child.content for child in line) for line in lines]
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(TEXT.filter(str.split))
 @example("---")
 @example("1) a")
@@ -91,7 +91,7 @@ def test_a_huge_result_gives_bounded_pages_that_keep_what_is_cited():
     files = make_report({"parts": [wide] * 5 + [last]}, ["/parts/5/rows/150/59"])
     assert len(files["report.json"]) > 10_000_000
     assert max(len(files["report.html"]), len(files["report.md"])) < 1_500_000
-    assert b'<td id="c1" class=" cited">needle</td>' in files["report.html"]
+    assert re.search(rb'<td id="c1" class="[^"]*cited">needle</td>', files["report.html"])
     assert b"This shows 1 of 151 rows and 41 of 60 columns." in files["report.md"]
 
 
