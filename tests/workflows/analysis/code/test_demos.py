@@ -1,0 +1,26 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from ditto_dev._demos._invoice import INSTRUCTIONS
+
+
+@pytest.mark.parametrize("mode", list(INSTRUCTIONS))
+def test_demo(stack, settings, tenant, tmp_path, mode):
+    (tmp_path / "ditto.yaml").write_text(json.dumps({"sandbox": {"image": settings.sandbox.image}}))
+    flags = ["--json", "--tenant", tenant, "--layout", "inline", "--out", "out"]
+    done = subprocess.run(
+        [sys.executable, "-m", "ditto_cli", "demo", mode, *flags],
+        cwd=tmp_path,
+        env=os.environ | {"DITTO_HOME": str(stack.home)},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    printed = json.loads(done.stdout)
+    assert (printed["status"], printed["mode"], printed["scripted"]) == ("completed", mode, True)
+    assert (tmp_path / "out" / "change.patch").exists() == (printed["plan"]["tool"] == "code_patch")
