@@ -3,6 +3,7 @@
 The suggestion is only ever shown. It is compiled against empty tables, and never run.
 """
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,6 +17,8 @@ _MOST_TOKENS = 400
 _MOST_TABLES = 200
 _MOST_STEPS = 8
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
+# A join on this compiles, and pairs every row with every other.
+_SELF_EQUAL = re.compile(r"(?<![^\s(])([^\s(]+) ?= ?\1(?![^\s)])")
 _CLAUSES = ("WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT")
 _JOINS = ("LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "WINDOW")
 
@@ -44,7 +47,7 @@ def mend(tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
             sql = _write(tokens)
             try:
                 db.execute(f"EXPLAIN {sql}", [None] * keys.count("?"))
-                return sql if step else None
+                return sql if step and not _SELF_EQUAL.search(sql) else None
             except (sqlite3.Error, ValueError) as error:
                 if not (changed := _step(str(error), tokens, tables)):
                     return None

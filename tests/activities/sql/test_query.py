@@ -196,3 +196,9 @@ def test_what_is_not_a_whole_snapshot_is_refused(tmp_path, make_database):
     with closing(sqlite3.connect(live, isolation_level=None)) as db:
         db.execute("INSERT INTO t VALUES (1)")
         assert "write-ahead log" in failure(live, "SELECT * FROM t").message
+
+
+def test_a_join_of_a_column_with_itself_is_not_suggested(shop):
+    error = failure(shop, "SELECT name FROM orders o JOIN regions r ON o.region_id = r.region_id", [])
+    assert "region_id is a column of orders" in error.message
+    assert "corrected query" not in error.message
