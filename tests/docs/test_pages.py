@@ -1,10 +1,10 @@
 """Each Python block of the manual is an excerpt of an example, which other tests run, or is run here."""
 
-import contextlib
 import functools
 import re
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -18,7 +18,7 @@ from ditto_runtime import DittoError, ToolCall, define_loop
 from ditto_workflows.analysis import MODES, Request
 from ditto_workflows.conversation import Conversation
 from examples import agent, clarify_query, refund
-from tests.docs import shop
+from tests.docs import ledger, shop
 from tests.docs.pages import PAGES, block, blocks, execute
 from tests.sandbox_image import sandbox_image as sandbox_image
 from tests.support import ROOT
@@ -153,20 +153,18 @@ async def test_testing(serve, model, settings, tmp_path, monkeypatch, pytestconf
     replaying = textwrap.indent(block("testing", "save_histories"), "    ")
     await execute(block("testing", "WorkerProcess(") + replaying, ditto_dev, refund, **names)
     assert len(list(Path("histories/refund").iterdir())) == 2
-    with contextlib.suppress(AssertionError):  # The first call may only record.
+    for updating in ("1", "0"):
+        monkeypatch.setenv("UPDATE_SNAPSHOTS", updating)
         await execute(block("testing", "check_snapshot"), ditto_dev, refund, **names)
-    await execute(block("testing", "check_snapshot"), ditto_dev, refund, **names)
     assert "Explain a 1250 cent refund." in Path("snapshots/refund.json").read_text()
 
 
-async def test_testing_crashes(settings):
-    class Payments(list):
-        def count(self, order):
-            self.append(order)
-            return 1
-
-    # The kit's own tests sweep every point against a real target. One point shows that this call is right.
+async def test_testing_crashes(settings, tmp_path):
+    # The kit's own tests sweep every point. One is enough to show that this call is right.
     one_point = functools.partial(ditto_dev.check_crashes, only=lambda point: point.when == "after_effect")
-    scope = await execute(block("testing", "check_crashes("), refund, check_crashes=one_point)
-    await scope["test_refund_survives_crashes"](settings, payments := Payments())
-    assert len(set(payments)) == 2
+    scope = await execute(
+        block("testing", "check_crashes("), refund, refund=ledger.refund, check_crashes=one_point
+    )
+    payments = SimpleNamespace(count=lambda order: len(list(tmp_path.glob(f"{order}.*"))))
+    await scope["test_refund_survives_crashes"](settings, payments)
+    assert len(list(tmp_path.glob("*.paid"))) == 2
