@@ -1,4 +1,4 @@
-"""Makes an unexpected exception fit for history and for a model."""
+"""Makes an unexpected exception fit for history, a log and a model."""
 
 import os
 import re
@@ -26,14 +26,27 @@ def describe(error: BaseException) -> str:
         text = str(error)[:10_000]
     except Exception:
         text = ""
+    line = " ".join(f"{type(error).__name__}: {masked(text, secrets())}".split()).removesuffix(":")
+    return line.encode(errors="replace").decode().replace("\0", "")[:512]
+
+
+def secrets() -> list[str]:
+    """Give the values of the variables whose names suggest a secret."""
     try:
         variables = Settings.environment()
     except DittoError:
         variables = dict(os.environ)
-    for name, value in variables.items():
-        if len(value) >= 8 and _SECRET_VARIABLE.search(name.upper()):
-            text = text.replace(value, "***")
+    return [
+        value
+        for name, value in variables.items()
+        if len(value) >= 8 and _SECRET_VARIABLE.search(name.upper())
+    ]
+
+
+def masked(text: str, known: list[str]) -> str:
+    """Hide the `known` secrets, whatever is written like a credential, and folders."""
+    for value in known:
+        text = text.replace(value, "***")
     for pattern, mask in _MASKS:
         text = pattern.sub(mask, text)
-    line = " ".join(f"{type(error).__name__}: {text}".split()).removesuffix(":")
-    return line.encode(errors="replace").decode().replace("\0", "")[:512]
+    return text

@@ -31,7 +31,7 @@ from ditto_runtime._errors import DittoError, explain_invalid
 from ._sandbox import SandboxSettings
 
 _UNPREFIXED = ("openai_base_url", "openai_api_key", "anthropic_base_url", "anthropic_api_key")
-_SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|password|secret|token|authorization)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|encryption_keys|password|secret|token|authorization)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@\s]*:[^@\s]+@|\b(password|api_?key)=", re.IGNORECASE)
 
 
@@ -130,6 +130,12 @@ class Settings(BaseSettings):
     workspace: Folder = Field(default_factory=Path.cwd)
     """The only place where a worker reads paths."""
     task_queue: str = Field(default="ditto", min_length=1)
+    model_queue: str | None = Field(default=None, min_length=1)
+    """Where the tasks that this worker starts send their model calls. None keeps them on the task's queue."""
+    sandbox_queue: str | None = Field(default=None, min_length=1)
+    """The same for `sandboxed` tools."""
+    encryption_keys: SecretStr | None = None
+    """`NAME:KEY` pairs joined by commas. The first encrypts history."""
     context_ttl_seconds: int = Field(default=3600, gt=0)
     context_prefix: str = "ditto:context:"
     allowed_tools: tuple[str, ...] | None = None
@@ -170,6 +176,15 @@ class Settings(BaseSettings):
     @classmethod
     def _split_names(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _distinct_queues(self) -> Self:
+        queues = [queue for queue in (self.task_queue, self.model_queue, self.sandbox_queue) if queue]
+        if len(set(queues)) < len(queues):
+            raise ValueError(
+                "task_queue, model_queue and sandbox_queue must differ; leave one unset to share"
+            )
+        return self
 
     @classmethod
     def settings_customise_sources(

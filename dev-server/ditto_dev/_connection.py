@@ -1,6 +1,7 @@
 """Connects to the Temporal that is configured, or else to the embedded stack."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -12,7 +13,9 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 
-from ditto_activities import Settings
+from ditto_activities import Settings, data_converter
+from ditto_activities._operations._encryption import MissingKey
+from ditto_activities._operations._telemetry import tracing
 from ditto_runtime import DittoError, DittoPlugin
 
 from ._stack import Stack
@@ -23,7 +26,11 @@ _POLL_AGE_SECONDS = 75  # An idle worker renews its poll each minute.
 
 @dataclass(frozen=True)
 class Connection:
-    """`settings` name the stack's Redis unless another was configured. `stack` is None for a user's Temporal."""
+    """`stack` is None for a user's Temporal.
+
+    `settings` suit a worker of one queue: they route no work to other queues, and name the stack's Redis unless
+    another was configured.
+    """
 
     client: Client
     settings: Settings
@@ -70,7 +77,8 @@ def has_standing_worker(settings: Settings) -> bool:
 async def connect(
     settings: Settings, *, notice: Callable[[str], None] | None = None
 ) -> AsyncIterator[Connection]:
-    config = temporal_config(settings)
+    config, converter = temporal_config(settings), data_converter(settings)
+    settings = settings.model_copy(update={"model_queue": None, "sandbox_queue": None})
     async with AsyncExitStack() as held:
         stack = None
         if not config.get("target_host"):
@@ -79,14 +87,28 @@ async def connect(
             )
             config = {"target_host": stack.temporal_address}
             settings = settings.model_copy(update={"redis_url": settings.redis_url or stack.redis_url})
-        config["plugins"] = [DittoPlugin()]
+        config["plugins"], config["data_converter"] = [DittoPlugin()], converter
+        config["interceptors"] = held.enter_context(tracing(notice or logging.getLogger("ditto").warning))
         try:
-            client = await asyncio.wait_for(Client.connect(**config), _CONNECT_SECONDS)
+            client = await asyncio.wait_for(_client(config, patient=stack is not None), _CONNECT_SECONDS)
         except (RuntimeError, ValueError, TimeoutError) as error:
             reason = " ".join(str(error).split())[:300] or f"no answer in {_CONNECT_SECONDS} s"
             raise DittoError(
                 "TEMPORAL_UNAVAILABLE",
-                f"Cannot reach Temporal at {config['target_host']}. Check TEMPORAL_ADDRESS, or unset it to use the "
-                f"embedded server. ({reason})",
+                f"Cannot reach Temporal at {config['target_host']}. Check TEMPORAL_ADDRESS and the TLS or API key "
+                f"settings, or unset it to use the embedded server. ({reason})",
             ) from None
-        yield Connection(client, settings, stack)
+        try:
+            yield Connection(client, settings, stack)
+        except MissingKey as error:
+            raise DittoError("MISSING_KEY", str(error)) from None
+
+
+async def _client(config: ClientConnectConfig, *, patient: bool) -> Client:
+    while True:
+        try:
+            return await Client.connect(**config)
+        except RuntimeError:
+            if not patient:  # The embedded server listens a moment before it is healthy.
+                raise
+            await asyncio.sleep(0.05)

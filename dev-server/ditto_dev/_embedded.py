@@ -8,11 +8,11 @@ from datetime import timedelta
 from typing import Any, TypedDict, Unpack
 
 from temporalio.client import Client
-from temporalio.worker import Worker
 
 from ditto_activities import Settings, Stores, WorkerPlugin
+from ditto_activities._operations._workers import new_worker
 from ditto_activities._services import Services
-from ditto_runtime import Artifacts, Ditto, DittoError, MemoryStore, OutputSink, digest
+from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
 from ditto_runtime._components import Components
 
 from ._connection import Connection, connect
@@ -92,17 +92,7 @@ async def run_worker(
     """Run a `Worker` with these `options`. Stores that cannot be opened raise before it starts."""
     async with plugin._in_use():
         services = await plugin._open()
-        try:
-            worker = Worker(connection.client, task_queue=task_queue, plugins=[plugin], **options)
-        except RuntimeError as error:
-            if error.__cause__ is None:
-                raise
-            raise DittoError(
-                "LOAD_FAILED",
-                f"{error}: {error.__cause__}. The workflow sandbox imports a workflow's module again, so keep I/O "
-                "out of its top level, and import I/O libraries under `workflow.unsafe.imports_passed_through()`.",
-            ) from error
-        async with worker:
+        async with new_worker(connection.client, task_queue, plugins=[plugin], **options):
             with connection.stack.serving(task_queue) if connection.stack else nullcontext():
                 yield services
 

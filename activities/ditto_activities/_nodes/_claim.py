@@ -1,22 +1,57 @@
 """TASK.CLAIM: ties a task's ID to one request, whichever client started it."""
 
-from temporalio import activity
+from datetime import timedelta
+from weakref import WeakKeyDictionary
 
+from temporalio import activity
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from ditto_runtime import DittoError
 from ditto_runtime._nodes import ClaimRequest, Step
 from ditto_runtime._task import Claim, conflict
 
 from .._services import Services
 
+# Fingerprints that no request has. They are stored.
+PRUNING, PRUNED = "pruning", "pruned"
+
+_namespaces: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
+
 
 async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
-    database = services.stores._database
+    database, settings = services.stores._database, services.settings
+    where = [activity.info().workflow_id, await namespace_id(activity.client())]
     claimed = await database.fetch(
-        "INSERT INTO tasks (tenant, id, workflow, workflow_id, fingerprint, created_at, claimed_at) "
-        f"VALUES (?, ?, ?, ?, ?, {database.now}, {database.now}) "
-        "ON CONFLICT (tenant, id) DO UPDATE SET workflow_id = excluded.workflow_id, claimed_at = excluded.claimed_at "
+        "INSERT INTO tasks (tenant, id, workflow, fingerprint, workflow_id, namespace, created_at, claimed_at) "
+        f"VALUES (?, ?, ?, ?, ?, ?, {database.now}, {database.now}) ON CONFLICT (tenant, id) DO UPDATE "
+        "SET workflow_id = excluded.workflow_id, namespace = excluded.namespace, claimed_at = excluded.claimed_at "
         "WHERE tasks.fingerprint = excluded.fingerprint RETURNING id",
-        [step.tenant, step.task, request.workflow, activity.info().workflow_id, request.fingerprint],
+        [step.tenant, step.task, request.workflow, request.fingerprint, *where],
     )
     if not claimed:
+        [(standing,)] = await database.fetch(
+            "SELECT fingerprint FROM tasks WHERE tenant = ? AND id = ?", [step.tenant, step.task]
+        )
+        if standing in (PRUNING, PRUNED):
+            raise DittoError(
+                "TASK_PRUNED", f"Task {step.task} has been pruned, so it cannot run again. Use a new ID."
+            )
         raise conflict(step.task)
-    return Claim(store=services.stores.id)
+    routes = {"model": settings.model_queue, "sandbox": settings.sandbox_queue}
+    return Claim(store=services.stores.id, queues={kind: queue for kind, queue in routes.items() if queue})
+
+
+async def namespace_id(client: Client) -> str:
+    """Give the UUID of the client's namespace, which tells clusters apart, or "" if Temporal will not say."""
+    if client not in _namespaces:
+        try:
+            described = await client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace=client.namespace), timeout=timedelta(seconds=3)
+            )
+            _namespaces[client] = described.namespace_info.id
+        except RPCError as error:
+            if error.status == RPCStatusCode.PERMISSION_DENIED:  # Any other fault may pass.
+                _namespaces[client] = ""
+    return _namespaces.get(client, "")

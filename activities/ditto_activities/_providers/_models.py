@@ -8,18 +8,19 @@ import httpx
 
 from ditto_runtime._errors import DittoError
 
+from .._operations._usage import record_usage
 from .._settings import ModelProfile, Settings
 from . import _anthropic, _openai
 from ._dialect import Dialect, adapt
 from ._endpoint import Endpoint, find_endpoint
 from ._faults import read_fault
+from ._http import Clients
 from ._json import dump, load, without_thought
 from ._shapes import ModelReply, ModelRequest
 from ._structured import bare_json
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 MAX_SENDS = 10
-CONNECT_SECONDS = 10
 
 
 class Models:
@@ -29,7 +30,7 @@ class Models:
         self._settings = settings
         self._endpoints: dict[str | None, Endpoint] = {}
         self._learnt: dict[str, dict[str, Any]] = {}
-        self._client: httpx.AsyncClient | None = None
+        self._clients = Clients()
 
     def profile(self, name: str | None = None) -> ModelProfile:
         """Return a model's profile with its `base_url` filled in, without connecting.
@@ -58,9 +59,7 @@ class Models:
             raise DittoError("PROVIDER_HTTP_ERROR", message, retryable=True) from None
 
     async def aclose(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.aclose()
+        await self._clients.aclose()
 
     def _endpoint(self, name: str | None) -> Endpoint:
         if name not in self._endpoints:
@@ -100,6 +99,7 @@ class Models:
                 "Check the provider and the base URL, which usually ends in /v1."
             )
             raise DittoError("INVALID_MODEL_OUTPUT", message, retryable=True) from None
+        record_usage(endpoint.profile.model, reply.usage)
         return replace(
             _finish(endpoint, request, reply),
             model=str(answer.get("model") or endpoint.profile.model),
@@ -109,24 +109,14 @@ class Models:
     async def _post(
         self, endpoint: Endpoint, url: str, headers: dict[str, str], body: dict[str, Any]
     ) -> tuple[httpx.Response, Any]:
-        if self._client is None:
-            self._client = httpx.AsyncClient(
-                headers={"content-type": "application/json"},
-                timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-                # The worker's activity slots already bound the calls in flight.
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-                # A proxy from the environment cannot reach this machine's own servers.
-                mounts={f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")},
-            )
-        content = bytearray()
-        async with self._client.stream("POST", url, headers=headers, content=dump(body).encode()) as response:
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > MAX_RESPONSE_BYTES:
-                    message = (
-                        f"{endpoint.label} sent more than {MAX_RESPONSE_BYTES >> 20} MiB. Lower `max_tokens`."
-                    )
-                    raise DittoError("INVALID_MODEL_OUTPUT", message)
+        content, sent = bytearray(), dump(body).encode()
+        with self._clients.borrow() as client:
+            async with client.stream("POST", url, headers=headers, content=sent) as response:
+                async for chunk in response.aiter_bytes():
+                    content += chunk
+                    if len(content) > MAX_RESPONSE_BYTES:
+                        message = f"{endpoint.label} sent more than {MAX_RESPONSE_BYTES >> 20} MiB. Lower `max_tokens`."
+                        raise DittoError("INVALID_MODEL_OUTPUT", message)
         text = content.decode("utf-8-sig", errors="replace")
         try:
             return response, load(text, finite=False)

@@ -28,6 +28,7 @@ def migrations(database: Database) -> list[tuple[str, ...]]:
             "CREATE INDEX memories_by_seq ON memories (tenant, seq)",
             *ENGINE_TABLES,
         ),
+        ("ALTER TABLE tasks ADD COLUMN namespace TEXT NOT NULL DEFAULT ''",),
     ]
 
 

@@ -13,7 +13,7 @@ from typing import Self, Unpack
 
 from temporalio.client import Client
 
-from ditto_activities import Settings, Stores
+from ditto_activities import Settings, Stores, data_converter
 from ditto_runtime import DittoError, DittoPlugin
 
 from .._connection import connect
@@ -128,7 +128,10 @@ class WorkerProcess:
                 connection = await held.enter_async_context(connect(self._settings))
                 client, self._settings = connection.client, connection.settings
             else:
-                client = await Client.connect(self._address, plugins=[DittoPlugin()])
+                converter = data_converter(self._settings)
+                client = await Client.connect(
+                    self._address, plugins=[DittoPlugin()], data_converter=converter
+                )
             self._env["TEMPORAL_ADDRESS"] = client.service_client.config.target_host
             stores = await held.enter_async_context(await Stores.open(self._settings))
             self.ditto = Embedded(client, stores, task_queue=self.task_queue, tenant=self._tenant)

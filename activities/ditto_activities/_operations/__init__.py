@@ -1,0 +1,1 @@
+"""What an operator needs around a worker: encryption, telemetry and pruning."""

@@ -1,0 +1,124 @@
+"""AES-GCM for everything that Temporal stores: payloads, failure messages and stack traces."""
+
+import base64
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from temporalio import converter
+from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
+from temporalio.contrib.pydantic import PydanticPayloadConverter
+
+from ditto_runtime import DittoError
+
+from .._settings import Settings
+
+_ENCODING = b"binary/ditto-aes-gcm"
+_KEY_ID = "encryption-key-id"
+_NONCE_BYTES = 12
+
+
+def data_converter(settings: Settings | None = None) -> converter.DataConverter:
+    """Give the converter for `Client.connect` and `Replayer`. It encrypts if `DITTO_ENCRYPTION_KEYS` is set."""
+    keys = (settings or Settings.load()).encryption_keys
+    if keys is None:
+        # No codec, since having one slows every workflow task.
+        return converter.DataConverter(_KeylessPayloads, failure_converter_class=_KeylessFailures)
+    return converter.DataConverter(
+        payload_codec=_Codec(keys.get_secret_value()),
+        failure_converter_class=converter.DefaultFailureConverterWithEncodedAttributes,
+    )
+
+
+class _Codec(converter.PayloadCodec):
+    """The first key encrypts, and any decrypts. Plain payloads, such as the stock CLI sends, pass as they are."""
+
+    def __init__(self, keys: str) -> None:
+        try:
+            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+        except ImportError:
+            raise DittoError(
+                "MISSING_DEPENDENCY", "DITTO_ENCRYPTION_KEYS needs: pip install 'ditto-runtime[encryption]'"
+            ) from None
+        self._ciphers = {name: AESGCM(key) for name, key in _parse(keys).items()}
+
+    async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._encrypt(payload) for payload in payloads]
+
+    async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
+        return [self._decrypt(each) if _is_encrypted(each) else each for each in payloads]
+
+    def _encrypt(self, payload: Payload) -> Payload:
+        name, cipher = next(iter(self._ciphers.items()))
+        nonce = os.urandom(_NONCE_BYTES)
+        sealed = cipher.encrypt(nonce, payload.SerializeToString(), name)
+        return Payload(metadata={"encoding": _ENCODING, _KEY_ID: name}, data=nonce + sealed)
+
+    def _decrypt(self, payload: Payload) -> Payload:
+        from cryptography.exceptions import InvalidTag
+
+        name, data = payload.metadata.get(_KEY_ID, b""), payload.data
+        if name not in self._ciphers:
+            refuse_encrypted(payload)
+        try:
+            return Payload.FromString(
+                self._ciphers[name].decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name)
+            )
+        except (InvalidTag, ValueError):
+            raise MissingKey(
+                f"Key {name.decode()!r} in DITTO_ENCRYPTION_KEYS is not the one that wrote this history."
+            ) from None
+
+
+class _KeylessPayloads(PydanticPayloadConverter):
+    """Explains an encrypted payload, where Temporal would only call its encoding unknown."""
+
+    def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
+        try:
+            return super().from_payloads(payloads, type_hints)
+        except KeyError:
+            for payload in payloads:
+                refuse_encrypted(payload)
+            raise
+
+
+class _KeylessFailures(converter.DefaultFailureConverter):
+    def from_failure(self, failure: Failure, payload_converter: converter.PayloadConverter) -> BaseException:
+        refuse_encrypted(failure.encoded_attributes)
+        return super().from_failure(failure, payload_converter)
+
+
+class MissingKey(Exception):
+    """No `DittoError`, so that a worker without the key leaves the task to others and does not fail it."""
+
+
+def _is_encrypted(payload: Payload) -> bool:
+    return payload.metadata.get("encoding") == _ENCODING
+
+
+def refuse_encrypted(payload: Payload) -> None:
+    if _is_encrypted(payload):
+        name = payload.metadata.get(_KEY_ID, b"").decode(errors="replace")
+        raise MissingKey(
+            f"History is encrypted with key {name!r}. Add it to DITTO_ENCRYPTION_KEYS."
+        ) from None
+
+
+def _parse(keys: str) -> dict[bytes, bytes]:
+    parsed: dict[bytes, bytes] = {}
+    for entry in keys.split(","):
+        name, _, encoded = entry.strip().partition(":")
+        try:
+            key = base64.b64decode(encoded, validate=True)
+        except ValueError:
+            key = b""
+        if len(key) != 32 or not re.fullmatch(r"[\w.-]{1,64}", name) or name.encode() in parsed:
+            raise DittoError(
+                "INVALID_SETTINGS",
+                "DITTO_ENCRYPTION_KEYS must be NAME:KEY pairs with distinct names, joined by commas. "
+                "Make each key with: openssl rand -base64 32",
+            )
+        parsed[name.encode()] = key
+    return parsed

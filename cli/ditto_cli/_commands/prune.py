@@ -1,0 +1,47 @@
+"""`dittoctl prune`."""
+
+import re
+from dataclasses import asdict
+from datetime import timedelta
+
+import click
+
+from .._options import NAME, Payload, command
+from .._output import Output
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _age(ctx: click.Context, param: click.Parameter, text: str) -> timedelta:
+    if not (found := re.fullmatch(r"([0-9]{1,6})([smhdw])", text)):
+        raise click.BadParameter("write a whole number and s, m (minutes), h, d or w, such as 30d.")
+    return timedelta(**{_UNITS[found[2]]: int(found[1])})
+
+
+@command("prune")
+@click.option(
+    "--older-than", required=True, metavar="AGE", callback=_age, help="Since a task ended, such as 30d."
+)
+@click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
+@click.option("--tenant", type=NAME, help="Only this tenant. The default is all of them.")
+async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str | None) -> Payload:
+    """Remove finished tasks' data for good. Their IDs cannot be used again."""
+    from ditto_activities import Stores
+    from ditto_activities._operations import _prune
+
+    from .._session import connected
+
+    async with connected(out) as connection, await Stores.open(connection.settings) as stores:
+        found = await _prune.prune(connection.client, stores, older_than, tenant=tenant, dry_run=dry_run)
+    out.say("A dry run. This would be removed:" if dry_run else "Removed:")
+    out.table(
+        ["Tenant", "Tasks", "Memory records", "Artifacts", "Artifact bytes"],
+        [
+            [each.tenant, len(each.tasks), each.memories, each.artifacts, each.artifact_bytes]
+            for each in found
+        ],
+    )
+    for each in found:
+        for task, reason in each.kept.items():
+            out.say(f"Kept {each.tenant}/{task}: {reason}.")
+    return {"dry_run": dry_run, "tenants": [asdict(each) for each in found]}
