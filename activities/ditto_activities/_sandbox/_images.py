@@ -79,5 +79,6 @@ def build_default(api: APIClient, base_image: str | None, cancelled: threading.E
     raise DittoError(
         "SANDBOX_BUILD_FAILED",
         "The default sandbox image could not be built. The build needs its base image and Debian's packages. "
-        f"Set sandbox.base_image to a Debian image that Docker can reach, {_OPTIONS}. The build said: {list(log)}",
+        f"In ditto.yaml, set sandbox.base_image to a Debian image that Docker can reach, {_OPTIONS}. "
+        f"The build said: {list(log)}",
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from ._shapes import Engine, SandboxRun
 
 T = TypeVar("T")
 
+_log = logging.getLogger(__name__)
+
 
 class Sandbox:
     """Runs commands in isolation, any number at once. Nothing connects until first use."""
@@ -27,6 +30,7 @@ class Sandbox:
         self._chosen: Engine | None = None
         self._choosing = threading.Lock()
         self._tidied = False
+        self._fallback: Engine | None = None
 
     async def run(
         self,
@@ -56,7 +60,7 @@ class Sandbox:
                 self._tidied = True
                 with contextlib.suppress(DittoError):  # What a dead worker left must not fail this run.
                     await _in_thread(engine.reap)
-            isolation = await _in_thread(lambda: engine.prepare(image, cancelled))
+            engine, isolation = await _in_thread(lambda: self._prepare(image, cancelled))
             isolation["limits"] = self._limits() | {"seconds": seconds}
             running = _in_thread(Exchange(engine, isolation, job, self.settings, cancelled).run)
             try:
@@ -82,6 +86,22 @@ class Sandbox:
         if self.settings.engine == "bubblewrap":
             return 0
         return await _in_thread(self._reap)
+
+    def _prepare(self, image: str | None, cancelled: threading.Event) -> tuple[Engine, dict[str, Any]]:
+        """With `auto`, a Docker that cannot build the default image is as good as none. A named image never yields."""
+        if image or self._fallback is None:
+            try:
+                return self._engine(), self._engine().prepare(image, cancelled)
+            except DittoError as error:
+                if error.code != "SANDBOX_BUILD_FAILED" or self.settings.engine != "auto":
+                    raise
+                try:
+                    self._fallback = Bubblewrap(self.settings)
+                except DittoError as other:
+                    raise DittoError(error.code, f"{error.message} {other.message}") from None
+                _log.warning("Code runs in bubblewrap, not in Docker. %s", error.message)
+        reason = {"reason": "Docker could not build the default image."}
+        return self._fallback, self._fallback.prepare(None, cancelled) | reason
 
     def _reap(self) -> int:
         # Not through `_engine`: a worker that never runs code must not fetch bubblewrap just to tidy up.

@@ -145,6 +145,8 @@ class Body:
     def _footer_start(self, number: int, rows: list[Row]) -> int:
         """Find where the notes, and a total that adds up, begin among the last rows."""
         start = len(rows)
+        # Where full rows start like that too, #A3 is an ID and no comment.
+        asides = not any(len(cells) > 1 and _ASIDE.match(cells[0]) for cells in map(filled, rows))
         for index in range(len(rows) - 1, -1 if self.rows else 0, -1):
             cells = filled(rows[index])
             if not cells:
@@ -155,7 +157,7 @@ class Body:
             lone = len(cells) == 1 and not parse_number(cells[0])
             apart = index > 0 and not filled(rows[index - 1]) and len(cells[0].split()) > 2
             remark = _REMARK.match(cells[0]) and (lone or apart or len(rows[index]) != len(self._header))
-            if remark or (lone and (apart or _ASIDE.match(cells[0]))):
+            if remark or (lone and (apart or (asides and _ASIDE.match(cells[0])))):
                 start = index
             elif not lone:
                 break

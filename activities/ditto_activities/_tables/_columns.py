@@ -1,6 +1,7 @@
 """Decides each column's type from its survey, and converts its cells."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +18,9 @@ Cells = Sequence[str | float]
 # SQLite stores NaN as NULL, and the sqlite3 module binds it several times faster than None.
 NULL = math.nan
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_DATE_NAME = re.compile(
+    r"Date|(?i:(?<![a-z])(?:date|fecha|created|updated|ordered|shipped|born)|datum|_at$|_on$|日期|日付)"
+)
 
 
 @dataclass
@@ -111,6 +115,11 @@ class Planner:
             plan.notes.append(f"The sign {unit} is removed, and the numbers are not scaled.")
         if "(" in survey.ornaments:
             plan.notes.append("Numbers in brackets are negative.")
+        if _DATE_NAME.search(name) and _look_serial(survey):
+            plan.notes.append(
+                "Kept as numbers, though they look like a spreadsheet's serial dates. "
+                "In SQL, date(value + 2415018.5) gives the day."
+            )
         if kind == "real" and survey.digits > 17:
             plan.notes.append("Numbers are rounded to about 16 digits. Use --text to keep them all.")
         return plan
@@ -176,6 +185,14 @@ class Planner:
             f"{self._grid.place}, column {shown(name)}: {problem}. "
             f"Choose {choices}, or keep the column as written with --text {shown(name)}."
         )
+
+
+def _look_serial(survey: Survey) -> bool:
+    """Tell whether the sampled numbers, as days since 1900, fall between 1954 and 2064."""
+    examples = [text for _, text in survey.numbers.examples.values()]
+    return survey.whole_digits <= 5 and all(
+        re.fullmatch(r"[2-5][0-9]{4}(?:[.,][0-9]+)?", text) for text in examples
+    )
 
 
 def _cite(example: Example) -> str:

@@ -1,6 +1,7 @@
 """Images, reaping and the choice of engine."""
 
 import io
+import shutil
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from ditto_activities._sandbox import Sandbox, SandboxSettings, _owners
 from ditto_runtime import DittoError
 from tests.sandbox_image import BASE_IMAGE, build_sandbox_image, docker_client
+from tests.support import require
 
 
 def variant(name, steps):
@@ -51,9 +53,20 @@ async def test_a_missing_image_is_no_reason_to_fall_back():
 
 
 async def test_a_failed_build_names_the_options():
-    error = await refusal(base_image=variant("no-apt", "RUN rm /usr/bin/apt-get"))
+    error = await refusal(engine="docker", base_image=variant("no-apt", "RUN rm /usr/bin/apt-get"))
     assert error.code == "SANDBOX_BUILD_FAILED"
     assert "apt-get: not found" in error.message and "sandbox.image" in error.message
+
+
+@pytest.mark.skipif("sys.platform != 'linux'")
+async def test_auto_uses_bubblewrap_if_the_default_image_cannot_be_built(caplog):
+    require(shutil.which("bwrap"), "bubblewrap")
+    sandbox = Sandbox(SandboxSettings(base_image=variant("no-apt", "RUN rm /usr/bin/apt-get")))
+    for _ in range(2):
+        run = await sandbox.run(["true"])
+        assert run.isolation["engine"] == "bubblewrap" and "could not build" in run.isolation["reason"]
+    assert caplog.text.count("apt-get: not found") == 1
+    assert (await sandbox.run(["true"], image=build_sandbox_image())).isolation["engine"] == "docker"
 
 
 async def test_reap_takes_only_the_abandoned():

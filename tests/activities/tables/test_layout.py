@@ -141,3 +141,7 @@ def test_cancellation_stops_a_read_midway(read):
     answers = iter([False] * 5 + [True])
     with pytest.raises(DittoError, match="CANCELLED"):
         read("a,b\n" + "1,2\n" * 20_000, cancelled=lambda: next(answers))
+
+
+def test_a_last_row_that_starts_like_the_others_is_no_note(read):
+    assert read("ticket,owner\n#A1,Ann\n#A2,Bob\n#A3,\n").rows[-1] == ("#A3", None)

@@ -110,3 +110,11 @@ def test_the_last_row_of_a_long_file_can_change_every_type(read):
     assert loaded.rows[0] == (1, "1", 1.234, "2025-03-04", 1, None)
     assert loaded.rows[-1] == (1.5, "007", 1.5, "2025-03-13", None, "é")
     assert loaded.sql("SELECT count(*), max(rowid) FROM data") == [(30_001, 30_002)]
+
+
+def test_serial_dates_are_pointed_out_and_not_guessed(read):
+    loaded = read("order_date,cents,date_key\n45730,45730,20250314\n45749,45749,20250402\n")
+    assert loaded.types == ["integer"] * 3
+    assert [d.column for d in loaded.table.decisions if "serial dates" in d.text] == ["order_date"]
+    assert "date(value + 2415018.5)" in loaded.notes
+    assert loaded.sql("SELECT date(order_date + 2415018.5) FROM data") == [("2025-03-14",), ("2025-04-02",)]

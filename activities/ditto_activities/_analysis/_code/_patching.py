@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 _PROBLEMS_SHOWN = 4000
 _FIXED_SHOWN = 40
+_APPLYING = (
+    "Apply change.patch with git apply in the project's folder. If that is a subfolder of a repository, git skips "
+    "the patch there without a word: run git apply --directory=SUBFOLDER at the repository's root."
+)
 
 
 @tool(CODE_PATCH, effect="read", timeout=UNDER_A_DAY)
@@ -61,6 +65,7 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
         notes.append(
             "No test failed before the change, so the tests do not show that it does what was asked."
         )
+    notes += [_APPLYING] if patch.files else []
     files = [before.as_file("tests-before.log"), after.as_file("tests-after.log")]
     files += [await File.put(artifacts, "change.patch", patch.diff)] if patch.files else []
     files += [await File.put(artifacts, f"changed/{file.path}", folder / file.path) for file in patch.files]

@@ -10,7 +10,7 @@ from ditto_runtime import DittoError
 from ditto_workflows.analysis._data._arguments import Metrics
 from ditto_workflows.analysis._query import Query
 
-from ..._sql import QueryLimits, QueryResult, run_query
+from ..._sql import QueryLimits, QueryResult, constant_names, run_query
 
 Cancelled = Callable[[], bool] | None
 
@@ -34,6 +34,8 @@ def query(database: Path, arguments: Query, folder: Path, cancelled: Cancelled =
     notes = list(_truncation(found, "The result", csv.name))
     if not found.tables:
         notes.append("The query reads no table, so its values come from the SQL text alone.")
+    else:
+        notes += constant_notes(arguments.sql, found.columns)
     return Answer(
         found.model_dump(mode="json", exclude={"tables"}),
         sql_evidence(found.tables) | {"truncated": found.truncated},
@@ -75,6 +77,7 @@ def metrics(database: Path, arguments: Metrics, folder: Path, cancelled: Cancell
         answer.result["metrics"].append({"name": name, **as_table(found)})
         answer.files |= {f"metric-{number}.sql": sql_file(metric.sql), csv.name: csv}
         answer.notes += _truncation(found, f"Metric {name!r}", csv.name)
+        answer.notes += [f"Metric {name!r}: {note}" for note in constant_notes(metric.sql, found.columns)]
     if faults:
         raise DittoError("SQL_ERROR", "\n".join(faults))
     answer.evidence = sql_evidence(read)
@@ -85,6 +88,15 @@ def require_tables(tables: Sequence[str]) -> None:
     """Refuse a query whose figures could only be the model's own."""
     if not tables:
         raise DittoError("SQL_ERROR", "The SQL reads no table. Compute the figures from the data.")
+
+
+def constant_notes(sql: str, columns: Sequence[str]) -> list[str]:
+    names = constant_names(sql)
+    return [
+        f"Column {brief(column)} holds a number that is written in the SQL, not computed from the data."
+        for column in columns
+        if column.lower() in names
+    ]
 
 
 def as_table(found: QueryResult) -> dict[str, Any]:

@@ -10,7 +10,16 @@ from ditto_runtime import DittoError
 from ditto_workflows.analysis._data._arguments import Calculation
 
 from ..._sql import QueryLimits, run_query
-from ._answers import Answer, Cancelled, as_table, brief, require_tables, sql_evidence, sql_file
+from ._answers import (
+    Answer,
+    Cancelled,
+    as_table,
+    brief,
+    constant_notes,
+    require_tables,
+    sql_evidence,
+    sql_file,
+)
 
 TOLERANCE = 1e-9
 MAX_ROWS = 10_000
@@ -32,8 +41,12 @@ def figures(database: Path, arguments: Calculation, folder: Path, cancelled: Can
         )
     if len(set(found.columns)) < len(found.columns):
         raise DittoError("SQL_ERROR", "Give each column of the result a name of its own, with AS.")
+    notes = constant_notes(arguments.sql, found.columns)
+    if len(notes) == len(found.columns):
+        raise DittoError("SQL_ERROR", f"{notes[0]} Compute the figures from the data.")
     result = as_table(found) | {"rows": [list(map(_unpacked, row)) for row in found.rows]}
-    return Answer(result, sql_evidence(found.tables), {"query.sql": sql_file(arguments.sql), csv.name: csv})
+    files: dict[str, str | Path] = {"query.sql": sql_file(arguments.sql), csv.name: csv}
+    return Answer(result, sql_evidence(found.tables), files, notes)
 
 
 def require_agreement(returned: Any, result: dict[str, Any]) -> None:

@@ -11,7 +11,17 @@ from ditto_runtime import DittoError
 from ditto_workflows.analysis._data._arguments import Chart
 
 from ..._sql import Cell, QueryLimits, Stream, collect, stream_query
-from ._answers import Answer, Cancelled, as_table, brief, require_tables, sql_evidence, sql_file, table
+from ._answers import (
+    Answer,
+    Cancelled,
+    as_table,
+    brief,
+    constant_notes,
+    require_tables,
+    sql_evidence,
+    sql_file,
+    table,
+)
 from ._statistics import bin_edges, bin_of
 
 MAX_ROWS = {"bar": 600, "line": 200_000, "scatter": 200_000, "histogram": 2_000_000}
@@ -71,7 +81,7 @@ def chart_data(database: Path, chart: Chart, _: Path, cancelled: Cancelled = Non
             result[name] = {column: cell for column, cell in point if column}
     text = json.dumps(data, ensure_ascii=False) + "\n"
     result |= {"data": as_table(found), "chart_data_sha256": hashlib.sha256(text.encode()).hexdigest()}
-    notes = []
+    notes = constant_notes(chart.sql, found.columns)
     if result["left_out"]:
         notes.append(
             f"Rows with a missing value are not plotted ({result['left_out']:,} of {len(points):,})."

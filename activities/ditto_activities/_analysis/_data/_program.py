@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import shutil
 import sqlite3
 import textwrap
@@ -29,6 +30,8 @@ MAX_INPUT_BYTES = 256 * 2**20
 MAX_CODE_CHARACTERS = 100_000
 _SECONDS = 20
 _ROWS_PER_SECOND = 5000
+_FENCED = re.compile(r"\s*```\w*[ \t]*\r?\n(.*)```\s*", re.DOTALL)
+_FUNCTION = re.compile(r"^def (\w+)\(\s*\w+\s*(?::[^()=]*)?\)", re.MULTILINE)
 _EXPORT = QueryLimits(seconds=1800)
 
 
@@ -160,9 +163,15 @@ async def run_program(
 
 
 def as_module(code: str) -> str:
-    """Make `program(input)` from a function body, leaving the text within multi-line strings as it is."""
+    """Make `program(input)` from a function body, leaving the text within multi-line strings as it is.
+
+    Models also send a code fence, or a whole function that nothing calls. The last that takes one argument is called.
+    """
     if len(code) > MAX_CODE_CHARACTERS:
         raise failed(f"The code is over {MAX_CODE_CHARACTERS:,} characters. Shorten it.")
+    code = fenced[1] if (fenced := _FENCED.fullmatch(code)) else code
+    if (functions := _FUNCTION.findall(code)) and not re.search(r"^return\b", code, re.MULTILINE):
+        code = f"{code.rstrip()}\nreturn {functions[-1]}(input)"
     lines = io.StringIO(code.strip("\r\n").rstrip(), newline=None).readlines()
     within_text: set[int] = set()
     with suppress(tokenize.TokenError, SyntaxError):  # The sandbox's Python reports those.

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ditto_runtime import ToolContext, ToolContract, Value, tool
+from ditto_runtime import Tool, ToolContext, ToolContract, Value, tool
 from ditto_workflows.analysis import File, Job, Outcome
 from ditto_workflows.analysis._data._arguments import (
     Calculation,
@@ -117,6 +117,12 @@ async def _outcome(contract: ToolContract[Any, Outcome], answer: Answer, context
         files=tuple(files),
         notes=tuple(answer.notes),
     )
+
+
+REPEATABLE: Mapping[str, Tool] = {
+    each.name: each for each in (data_query, data_metrics, data_profile, data_chart)
+}
+"""The tools that run no program, so that the same job gives the same files."""
 
 
 def _rerun(work: Work, kind: type[Value]) -> Callable[[Path, Mapping[str, JsonValue], Path], Answer]:

@@ -1,15 +1,13 @@
+"""The tests of the wheel run every demo. This one looks at what a demo prints and delivers."""
+
 import json
 import os
 import subprocess
 import sys
 
-import pytest
 
-from ditto_dev._demos._invoice import INSTRUCTIONS
-
-
-@pytest.mark.parametrize("mode", list(INSTRUCTIONS))
-def test_demo(stack, settings, tenant, tmp_path, mode):
+def test_demo(stack, settings, tenant, tmp_path):
+    mode = "code_modification"
     (tmp_path / "ditto.yaml").write_text(json.dumps({"sandbox": {"image": settings.sandbox.image}}))
     flags = ["--json", "--tenant", tenant, "--layout", "inline", "--out", "out"]
     done = subprocess.run(
@@ -23,4 +21,4 @@ def test_demo(stack, settings, tenant, tmp_path, mode):
     assert done.returncode == 0, done.stdout + done.stderr
     printed = json.loads(done.stdout)
     assert (printed["status"], printed["mode"], printed["scripted"]) == ("completed", mode, True)
-    assert (tmp_path / "out" / "change.patch").exists() == (printed["plan"]["tool"] == "code_patch")
+    assert (tmp_path / "out" / "change.patch").exists() and printed["plan"]["tool"] == "code_patch"

@@ -167,12 +167,14 @@ async def test_the_model_finds_its_way_in_5000_files(serve, model, tmp_path):
 async def test_humaneval_references_pass_and_broken_solutions_do_not(serve, tmp_path):
     tasks = list(map(json.loads, shared_data("code", "humaneval_0-19.jsonl").read_text().splitlines()))
     verdicts = {}
+    # Sixty starts of pytest would be most of this test's time.
+    tap = "echo 1..1; python test_solution.py >&2 && echo ok 1 - check || echo not ok 1 - check"
 
     async def attempt(number, task):
         name = task["entry_point"]
         files = {
             "solution.py": task["prompt"],
-            "test_solution.py": f"from solution import {name}\n{task['test']}\ndef test_it(): check({name})\n",
+            "test_solution.py": f"from solution import {name}\n{task['test']}\ncheck({name})\n",
         }
         right = task["prompt"] + task["canonical_solution"]
         # Right but for its last step, which answers each call with the result of the first.
@@ -182,17 +184,18 @@ async def test_humaneval_references_pass_and_broken_solutions_do_not(serve, tmp_
         replies[sha256(files["solution.py"])] = [
             patch(files, {"solution.py": text}) for text in (broken, right)
         ]
-        return await run(ditto, "code_generation", write(tmp_path / str(number), files), explain=False)
+        project = write(tmp_path / str(number), files)
+        return await run(ditto, "code_generation", project, explain=False, options={"test_command": tap})
 
     def reply(request):
         [key] = [key for key in list(replies) if key in request.text]
-        verdicts[key] = "test_solution.test_it fails" in request.text
+        verdicts[key] = "check fails" in request.text
         return replies[key].pop(0)
 
     replies = {}
     async with serve(model=ScriptedModel(reply)) as ditto:
         reports = await together({number: attempt(number, task) for number, task in enumerate(tasks)})
-    assert [report.outcome.result["fixed"] for report in reports.values()] == [["test_solution.test_it"]] * 20
+    assert [report.outcome.result["fixed"] for report in reports.values()] == [["check"]] * 20
     assert list(verdicts.values()) == [True] * 20 and not any(replies.values())
 
 

@@ -15,6 +15,7 @@ def check(mode, report, out):
     result, delivered = report.outcome.result, contents(out)
     for file in report.delivery.files:
         assert (sha256(delivered[file.file]), len(delivered[file.file])) == (file.sha256, file.bytes)
+    assert ("change.patch" in delivered) == (report.plan.tool == "code_patch")
     if mode == "code_search":
         assert result["matches"] == [{"path": "invoice.py", "line": 10, "text": "def invoice_total(items):"}]
         return

@@ -19,7 +19,7 @@ return [{"region": name, "mean": mean(values)} for name, values in cents.items()
 
 async def test_a_disagreement_goes_back_to_the_model(run, model, tmp_path):
     model.script = [
-        {"tool": "data_calculate", "arguments": {"code": code, "sql": SQL}}
+        {"tool": "data_calculate", "arguments": {"code": code, "sql": SQL, "parameters": None}}
         for code in (CODE.replace("mean(values)", "sum(values)"), CODE)
     ]
     report = await run("calculation", make_shop(tmp_path), instruction="What is the mean order by region?")
@@ -41,6 +41,7 @@ async def test_sql_must_read_the_data_and_only_read(run, tmp_path):
             "calculation",
             {"code": "return 42", "sql": "WITH c AS (SELECT 42) SELECT * FROM c"},
         ),
+        ("written in the SQL", "calculation", {"code": "return 42", "sql": "SELECT MAX(42) FROM orders"}),
         ("SQL_DENIED", "calculation", {"code": "return 1", "sql": "DELETE FROM orders"}),
         ("reads no table", "visualization", {"kind": "histogram", "x": "x", "sql": "SELECT 1 AS x"}),
         ("from the data.\nMetric 'b': ", "interpretation", {"metrics": metrics}),

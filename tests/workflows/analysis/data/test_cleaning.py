@@ -128,8 +128,15 @@ def test_a_malformed_row_is_refused(audited, row, issue, message):
         audited([row, {"_row": 2, "row": "b"}], [issue])
 
 
-@pytest.mark.parametrize("code", ['a = """x\ny"""\n\nreturn a', '  a = """x\r\ny"""\r\n  return a\r\n'])
-def test_a_body_keeps_the_text_in_its_strings(code):
+@pytest.mark.parametrize(
+    "code",
+    [
+        'a = """x\ny"""\n\nreturn a',
+        '  a = """x\r\ny"""\r\n  return a\r\n',
+        '```python\ndef same(a): return a\ndef clean(input: dict):\n    return same("""x\ny""")\n```\n',
+    ],
+)
+def test_a_body_or_a_whole_function_keeps_the_text_in_its_strings(code):
     scope = {}
     exec(as_module(code), scope)
     assert scope["program"](None) == "x\ny"

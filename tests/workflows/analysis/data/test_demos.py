@@ -1,19 +1,16 @@
+"""The tests of the wheel run every demo. This one looks at what a demo prints and delivers."""
+
 import json
 import os
 import subprocess
 import sys
 
-import pytest
 
-from ditto_dev._demos._data import DEMOS
-
-
-@pytest.mark.parametrize("demo", DEMOS, ids=lambda demo: demo.name)
-def test_demo(stack, tenant, sandbox_image, tmp_path, demo):
+def test_demo(stack, tenant, sandbox_image, tmp_path):
     (tmp_path / "ditto.yaml").write_text(json.dumps({"sandbox": {"image": sandbox_image}}))
     flags = ["--json", "--layout", "inline", "--tenant", tenant, "--out", "out"]
     done = subprocess.run(
-        [sys.executable, "-m", "ditto_cli", "demo", demo.name, *flags],
+        [sys.executable, "-m", "ditto_cli", "demo", "interpretation", *flags],
         cwd=tmp_path,
         env=os.environ | {"DITTO_HOME": str(stack.home)},
         capture_output=True,
@@ -21,6 +18,6 @@ def test_demo(stack, tenant, sandbox_image, tmp_path, demo):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     printed = json.loads(done.stdout)
-    assert (printed["status"], printed["mode"], printed["scripted"]) == ("completed", demo.name, True)
+    assert (printed["status"], printed["mode"], printed["scripted"]) == ("completed", "interpretation", True)
     assert json.loads((tmp_path / "out" / "result.json").read_text()) == printed["outcome"]["result"]
     assert "The model was scripted" in (tmp_path / "out" / "report.md").read_text()

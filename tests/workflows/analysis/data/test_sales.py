@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import random
 
 import pytest
@@ -54,6 +55,8 @@ async def completes(ditto, start, mode, **options):
     for file in result.files:
         content = await ditto.artifacts.get(file.sha256)
         assert (hashlib.sha256(content).hexdigest(), len(content)) == (file.sha256, file.bytes)
+        if file.file == "result.json":
+            assert json.loads(content) == (await result.report.load(ditto.artifacts)).outcome.result
     return result
 
 
@@ -99,6 +102,10 @@ async def test_artifact_tampered(ditto, start, model, stack):
     assert (await refusal(start("visualization"))).startswith("ARTIFACT_CORRUPT: chart.png")
     path.write_bytes(original)
     assert await start("visualization") == result
+
+    for file in result.files:  # What is lost, and not altered, is made again.
+        (path.parents[1] / file.sha256[:2] / file.sha256).unlink(missing_ok=True)
+    assert await completes(ditto, start, "visualization") == result
     assert len(model.requests) == 2
 
 
