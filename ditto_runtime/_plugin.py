@@ -47,6 +47,8 @@ class DittoPlugin(SimplePlugin):
 
         def runner(existing: worker.WorkflowRunner | None) -> worker.WorkflowRunner:
             existing = existing or SandboxedWorkflowRunner()
+            if type(existing) is SandboxedWorkflowRunner:
+                existing = _Runner(existing.restrictions, existing.runner_class)
             if not isinstance(existing, SandboxedWorkflowRunner):
                 return existing
             restrictions = existing.restrictions.with_passthrough_modules(*_PASSED_THROUGH, *passthrough)
@@ -69,6 +71,13 @@ class DittoPlugin(SimplePlugin):
         options["interceptors"] = list(dict.fromkeys(options["interceptors"]))
         configured: worker.WorkerConfig = options
         return configured
+
+
+class _Runner(SandboxedWorkflowRunner):
+    def prepare_workflow(self, defn: Any) -> None:
+        """Spare each start a trial of the bundled workflows, whose modules the sandbox never imports again."""
+        if not defn.cls.__module__.startswith(("ditto_workflows.", "ditto_runtime.")):
+            super().prepare_workflow(defn)
 
 
 def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
