@@ -136,7 +136,7 @@ class _Call:
             output=settled.output,
             code=settled.code,
             duration=round(time.monotonic() - started, 3),
-            receipt=effect and effect.key,
+            receipt=effect.key if effect else None,
             gate=self._decision() or settled.gate,
         )
 
@@ -163,7 +163,7 @@ class _Call:
             raise DittoError(error.code, clip(error.message), retryable=True) from None
 
     def _decision(self) -> GateDecision | None:
-        return self.gating and self.gating.decision
+        return self.gating.decision if self.gating else None
 
     async def _keep(self, returned: object) -> Settled:
         return (await self.outputs.keep(returned)).model_copy(update={"gate": self._decision()})

@@ -109,7 +109,7 @@ class Effect:
             if isinstance(found, Applied):
                 result = await self.keep(found.result)
                 settled = await self.receipts._settle(receipt, result)
-                return settled and await self._deliver(settled, result)
+                return await self._deliver(settled, result) if settled else None
             if effect == "idempotent" or (isinstance(found, Absent) and found.resend):
                 return await self._send(receipt, receipt)
             if isinstance(found, Absent):

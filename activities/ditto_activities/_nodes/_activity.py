@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import activity
+from temporalio.exceptions import ApplicationErrorCategory
 
 from ditto_runtime import DittoError
 from ditto_runtime._nodes import TASK_CLAIM, Step, within_limit
@@ -40,9 +41,9 @@ def _define(name: str, open_services: Callable[[], Awaitable[Services]]) -> Call
             plain = node.result.dump_python(result, mode="json", exclude_defaults=True)
             return within_limit(plain, f"The result of {step.path}")
         except DittoError as error:
-            raise error from None  # A cause would be copied into history, and may hold secrets.
+            raise _quiet(error) from None  # A cause would be copied into history, and may hold secrets.
         except ValidationError as error:
-            raise DittoError.of(error) from None
+            raise _quiet(DittoError.of(error)) from None
         except Exception as error:
             _log.exception("%s failed", name)
             raise DittoError(
@@ -50,6 +51,13 @@ def _define(name: str, open_services: Callable[[], Awaitable[Services]]) -> Call
             ) from None
 
     return run
+
+
+def _quiet(error: DittoError) -> DittoError:
+    """A final error is the workflow's to handle or report, so the worker logs no traceback for it."""
+    if error.non_retryable:
+        error._category = ApplicationErrorCategory.BENIGN
+    return error
 
 
 def _wrong_store(step: Step, services: Services) -> DittoError:
@@ -63,6 +71,7 @@ def _wrong_store(step: Step, services: Services) -> DittoError:
 @contextmanager
 def _heartbeats() -> Iterator[None]:
     """Show that the worker lives, which is also how an activity hears of cancellation."""
+    timer: asyncio.TimerHandle
 
     def beat() -> None:
         nonlocal timer
