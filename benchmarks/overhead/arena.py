@@ -1,0 +1,118 @@
+"""The servers and the contestants' processes."""
+
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+INLINE, STAGED, EMPTY = "Ditto `inline`", "Ditto `staged`", "Empty workflows"
+BARE, PYDANTIC = "Bare Temporal", "Pydantic AI"
+PEERS = {
+    BARE: "peers.bare",
+    "OpenAI Agents": "peers.openai_agents_temporal",
+    PYDANTIC: "peers.pydantic_ai_temporal",
+    "LangGraph": "peers.langgraph_sqlite",
+    "DBOS": "peers.dbos_sqlite",
+}
+_MODULES = {INLINE: "product", STAGED: "product", EMPTY: "empty"} | PEERS
+_VARIANTS = {INLINE: "inline", STAGED: "staged", "DBOS": "wal"}
+_NO_TELEMETRY = {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    "PYDANTIC_AI_NO_BANNER": "1",
+}
+_DROPPED = ("DITTO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_", "PYTHONDONTWRITEBYTECODE")
+_PATIENCE_SECONDS = 240
+
+
+class Contestant:
+    def __init__(self, name, process):
+        self.name, self.process = name, process
+
+    def tell(self, *order):
+        print(json.dumps(order), file=self.process.stdin, flush=True)
+
+    def reply(self):
+        ready = select.select([self.process.stdout], [], [], _PATIENCE_SECONDS)[0]
+        if not ready or not (line := self.process.stdout.readline()):
+            sys.exit(f"{self.name} gave no reply.")
+        return json.loads(line)
+
+    def ask(self, *order):
+        self.tell(*order)
+        return self.reply()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Arena(ExitStack):
+    """One Temporal server, one Redis and one mock model for everyone. Leaving it ends every process."""
+
+    def __init__(self, stack, home, peers, python):
+        super().__init__()
+        self.home, self.python, self.running = home, python, {}
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.mock = f"http://127.0.0.1:{port}"
+        self.clean = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+        self.shared = _NO_TELEMETRY | {
+            "PYTHONPATH": str(peers),
+            "BENCH_MOCK": self.mock,
+            "BENCH_TEMPORAL": stack.temporal_address,
+            "DITTO_REDIS_URL": stack.redis_url,
+            "DITTO_MODEL": "openai:scripted",
+            "OPENAI_BASE_URL": f"{self.mock}/v1",
+        }
+        self._spawn([python, peers / "mock_server.py", str(port)], self.clean)
+
+    def __getitem__(self, name):
+        """Give the contestant's standing process, which has run one task."""
+        if name not in self.running:
+            staged = self[STAGED] if name == EMPTY else None
+            variant = staged and json.dumps(staged.ask("shape", staged.ask("task")))
+            self.running[name] = self.start(name, self.new_state(), variant=variant)
+            self.running[name].ask("task")
+        return self.running[name]
+
+    def new_state(self):
+        return tempfile.mkdtemp(dir=self.home)
+
+    def start(self, name, state, *, variant=None, crash=""):
+        self.wait_for("", lambda _: True)
+        own = {"BENCH_VARIANT": variant or _VARIANTS.get(name, ""), "BENCH_CRASH": crash}
+        env = self.clean | self.shared | own | {"BENCH_STATE": state, "DITTO_HOME": state}
+        python = self.python if name in PEERS else sys.executable
+        script = Path(__file__).with_name("contestant.py")
+        contestant = Contestant(name, self._spawn([python, script, _MODULES[name]], env))
+        contestant.reply()
+        return contestant
+
+    def wait_for(self, task, condition):
+        """Give the times at which the mock saw each of a task's effects, once they meet the condition."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(OSError), opener.open(f"{self.mock}/stats/{task or 'none'}", timeout=5) as reply:
+                if condition(effects := json.load(reply)["effects"]):
+                    return effects
+            time.sleep(0.05)
+        sys.exit(f"The mock model never saw what task {task!r} should have done.")
+
+    def _spawn(self, argv, env):
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(argv, env=env, cwd=self.home, stdin=pipe, stdout=pipe, text=True)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process

@@ -1,0 +1,115 @@
+"""The measures. Each gives its figures by row and contestant."""
+
+import json
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+from statistics import median
+
+from .arena import EMPTY, INLINE, PEERS, STAGED
+
+WIDTH = 50
+
+
+def _in_turns(names, rounds, measure):
+    """Measure each in every round, starting with another each time, so that a change of load hits all alike."""
+    samples = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            samples[name].append(measure(name))
+    return samples
+
+
+def _medians(samples, figure):
+    return {name: median(map(figure, taken)) for name, taken in samples.items()}
+
+
+def _one_at_a_time(arena, names, rounds):
+    ready = {name: arena[name] for name in names}
+    samples = _in_turns(names, rounds, lambda name: ready[name].ask("timed", 1))
+    return _medians(samples, lambda s: s["seconds"] * 1000), _medians(samples, lambda s: s["cpu"] * 1000)
+
+
+def latency(arena, quick):
+    wall, cpu = _one_at_a_time(arena, [INLINE, *PEERS], 7 if quick else 25)
+    return {"latency": wall, "cpu": cpu}
+
+
+def staged(arena, quick):
+    wall, cpu = _one_at_a_time(arena, [STAGED, EMPTY], 5 if quick else 15)
+    return {"latency": wall, "cpu": cpu}
+
+
+def load(arena, quick):
+    ready = {name: arena[name] for name in (INLINE, *PEERS)}
+    samples = _in_turns(list(ready), 1 if quick else 3, lambda name: ready[name].ask("timed", WIDTH))
+    return {
+        "throughput": _medians(samples, lambda s: WIDTH / s["seconds"]),
+        "memory": {name: max(s["rss"] for s in taken) / 1e6 for name, taken in samples.items()},
+    }
+
+
+def history(arena, quick):
+    names = (INLINE, STAGED) if quick else (INLINE, STAGED, *PEERS)
+    return {"history": {name: arena[name].ask("history", 50, 4096) / 1000 for name in names}}
+
+
+def turn(arena, quick):
+    # The mock counts the results that it is sent, so they are small enough for none to be compacted away.
+    prompt = json.dumps({"task": "long", "turns": 502, "size": 256})
+    early, late = arena[INLINE].ask("turn_costs", "long", prompt, [50, 500])
+    return {f"{kind}_{at}": {INLINE: cost[kind]} for kind in early for at, cost in ((50, early), (500, late))}
+
+
+def cli(arena, quick):
+    dittoctl, task = Path(sys.executable).with_name("dittoctl"), arena[INLINE].ask("task")
+    commands = {
+        "import": [sys.executable, "-c", "import temporalio.client"],
+        "help": [dittoctl, "--help"],
+        "result": [dittoctl, "result", task, "--json"],
+    }
+
+    def run(argv, **more):
+        env = arena.clean | {"DITTO_HOME": str(arena.home)} | more
+        return subprocess.run(argv, env=env, cwd=arena.home, check=True, capture_output=True, text=True)
+
+    def timed(name):
+        start = time.perf_counter()
+        run(commands[name])
+        return (time.perf_counter() - start) * 1000
+
+    figures = _medians(_in_turns(list(commands), 3 if quick else 5, timed), float)
+    figures["help_imports"] = run(commands["help"], PYTHONPROFILEIMPORTTIME="1").stderr.count(" temporalio")
+    return {name: {"cli": figure} for name, figure in figures.items()}
+
+
+def kill(arena, quick):
+    """Kill each worker after its third effect and before the tool returns, and start another at once.
+
+    Return a function that gives the figures, since the peers wait a minute for their activity's timeout.
+    """
+    victims = {}
+    for name in (INLINE,) if quick else (INLINE, *PEERS):
+        task, state = uuid.uuid4().hex, arena.new_state()
+        first = arena.start(name, state, crash="plain")
+        first.tell("task", 5, 64, task)
+        arena.wait_for(task, lambda effects: "2" in effects)
+        first.kill()
+        killed = time.time()
+        second = arena.start(name, state, crash="plain")
+        second.tell("resume", task)
+        victims[name] = (task, killed, second)
+
+    def figures():
+        seconds, repeats = {}, {}
+        for name, (task, killed, second) in victims.items():
+            if (answer := second.reply()) != "done":
+                sys.exit(f"After the kill, {name} ended with {answer!r}.")
+            effects = arena.wait_for(task, bool)
+            seconds[name] = effects["3"][0] - killed
+            repeats[name] = sum(len(times) - 1 for times in effects.values())
+        return {"recovery": seconds, "repeats": repeats}
+
+    return figures

@@ -1,0 +1,91 @@
+"""The product's overhead beside its peers', on one job with a scripted model. See docs/benchmarks.md.
+
+Prints Markdown tables, and exits 1 if a target is missed.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import os
+import platform
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from overhead import measures, tables
+from overhead.arena import Arena
+from platformdirs import user_cache_path
+from temporalio.client import Client
+
+from ditto_dev._stack import Stack
+
+# Long runs come last, so that they do not count towards a worker's memory under load.
+MEASURES = ("kill", "latency", "staged", "cli", "load", "history", "turn")
+
+
+def peers_python(peers, folder):
+    """Install the peers into an environment of their own, once."""
+    requirements, python = peers / "requirements.txt", folder / "bin/python"
+    stamp = folder / hashlib.sha256(requirements.read_bytes()).hexdigest()
+    if not stamp.exists():
+        subprocess.run(["uv", "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True)
+        install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-r", requirements]
+        subprocess.run(install, check=True, cwd=folder)
+        stamp.touch()
+    return python
+
+
+async def healthy(address):
+    """The server listens a moment before it serves."""
+    for _ in range(600):
+        with suppress(RuntimeError):
+            return await Client.connect(address)
+        await asyncio.sleep(0.1)
+    sys.exit("Temporal did not start.")
+
+
+def measure(arena, names, quick):
+    taken, figures = [], defaultdict(dict)
+    for name in names:
+        start = time.monotonic()
+        taken.append(getattr(measures, name)(arena, quick))
+        print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+    for rows in taken:
+        for row, values in (rows() if callable(rows) else rows).items():
+            figures[row] |= values
+    return dict(figures)
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    default = Path(__file__).resolve().parents[2] / "shared/peer-bench"
+    parser.add_argument("--peers", type=Path, default=default, help="the peers, the job and the mock model")
+    parser.add_argument("--env", type=Path, default=user_cache_path("ditto-peers"), help="their environment")
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--quick", action="store_true", help="few rounds, and no peers in kill and history")
+    options = parser.parse_args()
+    peers = options.peers.resolve()
+    if not (peers / "mock_server.py").is_file():
+        parser.error(f"{peers} does not hold the peers. Name their folder with --peers.")
+    python = peers_python(peers, options.env.resolve())
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, scripted model.\n")
+    with tempfile.TemporaryDirectory() as home:
+        async with Stack(Path(home)) as stack:
+            await healthy(stack.temporal_address)
+            with Arena(stack, Path(home), peers, python) as arena:
+                figures = measure(arena, [name for name in MEASURES if name in options.only], options.quick)
+    text, met = tables.report(figures)
+    print(text)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main()))
