@@ -58,6 +58,9 @@ class Connections:
             except DittoError:
                 raise
             except Exception as error:
+                if isinstance(error, TimeoutError) and connection.calls:
+                    # A server may answer one request at a time. Closing it would cut short another task's effect.
+                    raise DittoError("MCP_UNAVAILABLE", f"MCP server {name} is busy with a call.") from None
                 connection.abandon()
                 if fresh:  # An older connection may just have outlived its server, so that gets another try.
                     raise DittoError("MCP_UNAVAILABLE", connection.unavailable(error)) from None
@@ -78,7 +81,7 @@ class Connection:
         self._client: Client | None = None
         self._ready, self.closing = asyncio.Event(), asyncio.Event()
         self._failure: Exception = ConnectionError("the connection closed")
-        self._users = 0
+        self._users = self.calls = 0
         self._idle: asyncio.TimerHandle | None = None
         self._stop: Callable[[], None] = lambda: None
         self.holder = asyncio.create_task(self._hold())
@@ -104,6 +107,14 @@ class Connection:
             if self._idle is not None:
                 self._idle.cancel()
             self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_if_idle)
+
+    async def call(self, work: Callable[["Client"], Awaitable[T]]) -> T:
+        """Like `use`, for a tool call, during which a slow listing does not close the connection."""
+        self.calls += 1
+        try:
+            return await self.use(work)
+        finally:
+            self.calls -= 1
 
     def abandon(self) -> None:
         self.closing.set()

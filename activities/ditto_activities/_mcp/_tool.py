@@ -70,7 +70,7 @@ class RemoteTool(Tool):
             )
         meta: Any = {"ditto/idempotency_key": context.idempotency_key}
         try:
-            result = await connection.use(lambda client: client.call_tool(name, input, meta=meta))
+            result = await connection.call(lambda client: client.call_tool(name, input, meta=meta))
         except Exception as error:
             refused = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
             raise ToolError(

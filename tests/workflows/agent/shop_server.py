@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 from mcp.server.mcpserver import Image, MCPServer
@@ -51,6 +52,15 @@ def revise() -> str:
 @server.tool()
 def admin() -> str:
     return "secret"
+
+
+@server.tool()
+async def audit() -> str:
+    """Hold up the whole server until a file appears."""
+    log("audit begun")
+    while not (folder / "audited").exists():
+        time.sleep(0.02)
+    return "audited"
 
 
 async def guarded(scope, receive, send):

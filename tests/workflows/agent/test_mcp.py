@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from ditto_activities import McpServer
-from ditto_activities._mcp._connections import _list
+from ditto_activities._mcp._connections import Connections, _list
 from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from tests.support import require
@@ -163,6 +163,23 @@ async def test_a_server_that_never_starts_gives_a_clear_error(serve, settings, t
     told = ["No such file", "ends is unavailable", "no answer in 2 s", "needs UNSET_SHOP_KEY"]
     assert [words in error.message for words, error in zip(told, errors, strict=True)] == [True] * 4
     assert [psutil.pid_exists(int(pid)) for pid in logged(tmp_path, "pid")] == [False]
+
+
+async def test_a_listing_that_times_out_does_not_end_another_tasks_call(settings, tmp_path):
+    settings = having(settings, shop={"command": [*SERVER, str(tmp_path)]})
+    connections = Connections(settings)
+    try:
+        connection, _ = await connections.listing("t", "shop")
+        call = asyncio.create_task(connection.call(lambda client: client.call_tool("audit", {})))
+        while not logged(tmp_path, "audit"):
+            await asyncio.sleep(0.02)
+        settings.mcp["shop"] = settings.mcp["shop"].model_copy(update={"connect_seconds": 0.1})
+        with pytest.raises(DittoError, match="busy"):
+            await connections.listing("t", "shop")
+        (tmp_path / "audited").touch()
+        assert (await call).content[0].text == "audited"
+    finally:
+        await connections.close()
 
 
 @pytest.mark.parametrize(
