@@ -67,6 +67,11 @@ class Task(Value, Generic[InputT]):
     resume: Resume | None = None
     """Set by `Loop.continue_as_new`."""
 
+    @property
+    def workflow_id(self) -> str:
+        """The ID to start it under, as a child workflow too, so that clients and `dittoctl` find it."""
+        return workflow_id(self.tenant, self.id)
+
 
 class Stopped(Value):
     """The result of a workflow that reached `stop_after`."""

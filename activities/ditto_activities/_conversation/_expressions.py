@@ -29,12 +29,17 @@ class Unclear(Exception):
 def find(
     pattern: re.Pattern[str], words: str | None, heard: Heard[Any]
 ) -> tuple[re.Match[str], datetime] | None:
-    """Give the one match that `words` point at, and when it was said. Without words, look in the quote."""
+    """Give the one match that `words` point at, and when it was said.
+
+    The quote comes before any other turn, where words that the model has rewritten could occur by chance.
+    """
     quote = heard.quote.translate(_PLAIN)
     words = (words or "").translate(_PLAIN).strip()
-    for turn in heard.turns if words else heard.turns[:1]:
+    first, *others = heard.turns
+    is_here = bool(words) and words in first.text.translate(_PLAIN)
+    for turn, pointer in [(first, words if is_here else quote), *((turn, words) for turn in others if words)]:
         text = turn.text.translate(_PLAIN)
-        quoted, places = _places(quote, text), _places(words or quote, text)
+        quoted, places = _places(quote, text), _places(pointer, text)
         ranked = [
             ((any(_overlap(match.span(), span) for span in quoted), _is_whole(text, place)), match)
             for match in pattern.finditer(text)

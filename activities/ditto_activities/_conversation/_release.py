@@ -4,11 +4,10 @@ import asyncio
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, JsonValue, StrictInt, ValidationError
+from pydantic import BaseModel, Field, StrictInt, ValidationError
 
 from ditto_runtime import Artifact, Artifacts, DittoError, ToolContext, tool
 from ditto_workflows.conversation import Heard, Reading
@@ -51,6 +50,10 @@ _TEXTS = {
     "zone": (
         "In which time zone is the deadline? Name it like UTC+8 or Asia/Shanghai.",
         "截止时间按哪个时区？例如北京时间或 UTC+8。",
+    ),
+    "deadline": (
+        "When is it due? Give the date, time and time zone together, like 2027-12-15 17:00 UTC+8.",
+        "截止时间是？请同时给出日期、时间和时区，例如 2027-12-15 17:00 北京时间。",
     ),
     "clock_change": (
         "The clocks change then, so that time is skipped or comes twice. Give it in UTC.",
@@ -120,7 +123,7 @@ async def write_draft(draft: Draft, context: ToolContext) -> Artifact:
     report = {
         "topic": facts.topic,
         **draft.model_dump(include={"audience", "deadline", "style", "cost_cents"}),
-        "sections": facts.model_dump(include=set(draft.scope)),
+        "sections": {name: part for name, part in facts.model_dump().items() if name in draft.scope},
     }
     return await context.artifacts.put(
         json.dumps(report, ensure_ascii=False, indent=2) + "\n", "application/json"
@@ -131,21 +134,26 @@ async def write_draft(draft: Draft, context: ToolContext) -> Artifact:
 def read_deadline(heard: Heard[DeadlineWords]) -> Reading:
     from ._deadline import read_instant
 
-    return _reading(read_instant, heard)
+    try:
+        return Reading(value=read_instant(heard))
+    except Unclear as unclear:
+        # With only a quote to go by, parts from several turns cannot be joined, so asking for one would never end.
+        is_partial = unclear.args[0] in ("date", "time", "zone") and not any(dict(heard.said).values())
+        return _asking("deadline" if is_partial else unclear.args[0], heard)
 
 
 @tool(READ_BUDGET, effect="read", controller_only=True, fresh=True)
 def read_budget(heard: Heard[BudgetWords]) -> Reading:
     from ._money import read_cents
 
-    return _reading(read_cents, heard)
-
-
-def _reading(read: Callable[[Heard[Any]], JsonValue], heard: Heard[Any]) -> Reading:
     try:
-        return Reading(value=read(heard))
+        return Reading(value=read_cents(heard))
     except Unclear as unclear:
-        return Reading(question=_TEXTS[unclear.args[0]][heard.language == "zh"])
+        return _asking(unclear.args[0], heard)
+
+
+def _asking(question: str, heard: Heard[Any]) -> Reading:
+    return Reading(question=_TEXTS[question][heard.language == "zh"])
 
 
 async def _current(source: Source, context: ToolContext) -> bytes:

@@ -1,15 +1,30 @@
-"""Long conversations, and many. CONVERSATION_SCALE sets a smaller size while developing."""
+"""Long conversations, and many. CONVERSATION_SCALE sets a smaller size, from 60, while developing."""
 
 import asyncio
 import json
 import os
+import re
 
 import pytest
+from pydantic import BaseModel
 
 from ditto_dev._demos._conversation import REQUEST_ZH, analyse
-from tests.workflows.conversation.talks import STATUS, VAGUE, records, refused, talk
+from ditto_workflows.conversation import Application, Conversation, Done
+from tests.workflows.conversation.talks import STATUS, records, refused, talk
 
 SCALE = int(os.environ.get("CONVERSATION_SCALE", 500))
+
+
+class Booking(BaseModel):
+    guest: str
+    room: str
+
+
+async def book(loop, case):
+    return Done(text=f"{case.needs.guest} has {case.needs.room}.")
+
+
+BOOKINGS = Application(name="bookings", purpose="It books rooms.", needs=Booking, work=book)
 
 
 @pytest.mark.timeout(900)
@@ -19,7 +34,7 @@ async def test_500_turns_keep_history_and_storage_flat(serve, model, tmp_path):
         conversation = talk(ditto, tmp_path, max_turns=SCALE + 10)
         first = await conversation.send(REQUEST_ZH, message_id="m0")
         for number in range(1, messages):
-            state = await conversation.send(STATUS, message_id=f"m{number}", revision=number)
+            state = await conversation.send(STATUS, revision=number)
         assert (state.turns, len(model.requests)) == (2 * messages, messages)
         histories = await ditto.task("c").histories()
 
@@ -49,20 +64,26 @@ async def test_500_turns_keep_history_and_storage_flat(serve, model, tmp_path):
 
 
 @pytest.mark.timeout(900)
-async def test_500_conversations_wait_through_a_worker_restart(serve, model, tmp_path):
-    at_once = asyncio.Semaphore(6)
+async def test_500_conversations_wait_through_a_worker_restart(serve, model):
+    def words(request):
+        turn, name, said = re.findall(r"\[(user-\d+)\] (\w+): (\w+)", request.text)[-1]
+        evidence = {"turn_id": turn, "quote": said}
+        return {"intent": "request", name: said, "evidence": {"intent": evidence, name: evidence}}
+
+    model.script, at_once = words, asyncio.Semaphore(16)
 
     async def send(ditto, number, text, revision, token=None):
         async with at_once:
-            return await talk(ditto, tmp_path, f"c{number}").send(text, revision=revision, token=token)
+            conversation = Conversation(ditto, BOOKINGS, f"c{number}", layout="inline")
+            return await conversation.send(text, revision=revision, token=token)
 
-    async with serve() as ditto:
-        asked = await asyncio.gather(*[send(ditto, number, VAGUE, 0) for number in range(SCALE)])
-    assert {state.status for state in asked} == {"needs_clarification"}
-    async with serve() as ditto:
-        replies = [send(ditto, n, "改成 JSON", 1, state.view.token) for n, state in enumerate(asked)]
+    async with serve(BOOKINGS) as ditto:
+        asked = await asyncio.gather(*[send(ditto, n, f"guest: g{n}", 0) for n in range(SCALE)])
+    assert {(state.status, state.view.missing) for state in asked} == {("needs_clarification", ("room",))}
+    async with serve(BOOKINGS) as ditto:
+        replies = [send(ditto, n, f"room: r{n}", 1, state.view.token) for n, state in enumerate(asked)]
         answered = await asyncio.gather(*replies)
-    outcomes = {
-        (state.revision, state.view.analysis["topic"], state.view.analysis["format"]) for state in answered
-    }
-    assert (outcomes, len(model.requests)) == ({(2, "Atlas", "json")}, 2 * SCALE)
+    assert [(state.revision, state.view.text) for state in answered] == [
+        (2, f"g{n} has r{n}.") for n in range(SCALE)
+    ]
+    assert len(model.requests) == 2 * SCALE

@@ -164,9 +164,7 @@ async def test_an_analysis_that_the_turns_do_not_support_fails(serve, model, tmp
         quoting("format", "assistant-1", "Markdown", format="markdown"),
         quoting("format", "user-99", "Atlas", format="markdown"),
         quoting("format", "user-1", None, format="markdown"),
-        quoting(
-            "deadline", "user-1", "Atlas", deadline={"date": "2030-01-01", "time": "17:00", "zone": "UTC"}
-        ),
+        quoting("deadline", "user-1", "2030-01-01", deadline="2030-01-01T17:00:00.000Z"),
         quoting("scope", "user-1", "Atlas", scope=["changes", "changes"]),
         quoting("format", "user-1", " ", format="markdown"),
         ["not JSON"],

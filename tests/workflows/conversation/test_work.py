@@ -23,6 +23,27 @@ async def test_a_failure_ends_the_revision_and_not_the_conversation(serve, model
         assert (await conversation.send("tea")).view.text == "Ordered tea."
 
 
+async def test_a_model_that_repeats_a_finished_request_starts_no_work(serve, model):
+    def says(intent, turn, quote):
+        item = {"turn_id": "user-1", "quote": "tea"}
+        evidence = {"intent": {"turn_id": f"user-{turn}", "quote": quote}, "item": item}
+        model.script = [{"intent": intent, "item": "tea", "evidence": evidence}]
+
+    shop = orders.Shop()
+    shop.open.set()
+    async with serve(orders, extensions=[shop]) as ditto:
+        conversation = Conversation(ditto, orders.ORDERS, "c", layout="inline")
+        for text, analysis, reason, ordered in [
+            ("tea", ("request", 1, "tea"), None, 1),
+            ("thanks", ("request", 1, "tea"), "NOTHING_NEW", 1),
+            ("another", ("request", 3, "another"), None, 2),
+            ("stop", ("cancel", 4, "stop"), "USER_CANCELLED", 2),
+            ("bye", ("request", 3, "another"), "NOTHING_NEW", 2),
+        ]:
+            says(*analysis)
+            assert ((await conversation.send(text)).reason, len(shop.orders)) == (reason, ordered)
+
+
 async def test_a_signal_during_the_work_outlasts_a_fault_and_a_new_run(serve, memory, model):
     model.script, shop = newest_word, orders.Shop()
     async with serve(orders, extensions=[shop], memory=memory) as ditto:

@@ -85,10 +85,8 @@ class Application(Generic[NeedsT, SetupT]):
         _ = self._form, self._case  # A faulty model fails now, not in the first conversation.
 
         async def plan(task: Task[Any]) -> State:
-            return await Dialogue(self, task, workflow.instance().desk).run()
+            return await Dialogue(self, task, workflow.instance()).run()
 
         plan.__annotations__["task"] = self._task
-        defined = define_loop(f"ditto.chat.{self.name}", plan)
         # The update that starts a workflow is handled before its run method begins, and only the constructor is sooner.
-        defined.__init__ = lambda instance: setattr(instance, "desk", Desk())
-        return defined
+        return define_loop(f"ditto.chat.{self.name}", plan, base=Desk)

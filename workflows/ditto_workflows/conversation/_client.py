@@ -73,11 +73,13 @@ class Conversation:
         Without `revision`, it answers whatever the conversation shows now. The same `message_id` and text again
         is a no-op.
         """
-        message_id = uuid.uuid4().hex if message_id is None else message_id
-        send = self._command(Send, message_id=message_id, text=text, model=self._task.model)
+        id = uuid.uuid4().hex if message_id is None else message_id
+        send = self._command(Send, message_id=id, text=text, model=self._task.model)
         send = self._command(Send, **dict(send) | await self._answering(revision, token))
+        if message_id is None and wait:  # It cannot be a repeat, so one update does.
+            return _finished(await self._update(MESSAGE, send.model_copy(update={"wait": True}), id))
         # Temporal answers a reused update ID with its first answer, so other content must have another ID.
-        return await self._turn(MESSAGE, send, f"{message_id}-{digest(send.model_dump())[:16]}", wait)
+        return await self._turn(MESSAGE, send, f"{id}-{digest(send.model_dump())[:16]}", wait)
 
     async def choose(
         self, choice: str, *, revision: int | None = None, token: str | None = None, wait: bool = True
@@ -108,7 +110,9 @@ class Conversation:
 
     def _command(self, kind: type[CommandT], **fields: Any) -> CommandT:
         try:
-            return kind(**{"wait": False, "pin": self._application._pin(self._task.input)} | fields)
+            return kind.model_validate(
+                {"wait": False, "pin": self._application._pin(self._task.input)} | fields
+            )
         except ValidationError as error:
             raise DittoError.of(error) from None
 

@@ -35,9 +35,12 @@ class Judge:
             return _asking(("intent",), say("unclear", language, purpose))
         if record.intent.value == "cancel":
             return Verdict(stage="cancelled", reason="USER_CANCELLED", text=say("cancelled", language))
+        status = say("status" if record.last_result else "no_status", language, record.last_result or "")
         if record.intent.value == "status":
-            text = say("status" if record.last_result else "no_status", language, record.last_result or "")
-            return Verdict(stage="answered", text=text)
+            return Verdict(stage="answered", text=status)
+        # After "thanks", a model may well repeat the whole request. That must not do the work again.
+        if all(each.evidence.revision <= record.settled for each in (record.intent, *record.known.values())):
+            return Verdict(stage="answered", reason="NOTHING_NEW", text=say("nothing_new", language, status))
         questions = {
             name: (name in record.known and record.known[name].question)
             or in_language(form.questions[name], language)
@@ -64,7 +67,9 @@ class Judge:
             choice=self._record.choice,
             language=language,
             now=workflow.now(),
-            task=Task[None](**dict(self._task) | {"input": None, "resume": None, "model": model}),
+            task=Task[None].model_validate(
+                dict(self._task) | {"input": None, "resume": None, "model": model}
+            ),
         )
         for rule in application.rules:
             if blocked := rule(case):

@@ -193,7 +193,7 @@ class Dialogue:
                 raise DittoError("INCOMPLETE_MODEL_OUTPUT", "The model's reply was cut off.")
             intent, known, unread = form.check(reply.text, record)
             for name in unread:
-                words = graphs.Words(reader=form.readers[name], heard=heard(name, known[name], record))
+                words = graphs.Words(reader=form.readers[name], heard=heard(known[name], record))
                 reading = await loop.run(graphs.read, words, key=f"read-{name}")
                 known[name] = known[name].model_copy(update=dict(reading))
         except DittoError as error:
@@ -210,7 +210,9 @@ class Dialogue:
         if verdict is not None:
             self._decide(verdict, analysed=False)
             return
-        self.desk.record = self.record.but(intent=intent, known=known, stage="ready")
+        # A value that is taken back is news too, though it leaves no quote.
+        settled = record.settled if known.keys() >= record.known.keys() else 0
+        self.desk.record = self.record.but(intent=intent, known=known, settled=settled, stage="ready")
         if verdict := self._judge().triage():
             self._decide(verdict)
 

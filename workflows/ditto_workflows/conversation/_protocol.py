@@ -75,6 +75,10 @@ class Evidence(Value):
     turn_id: str
     quote: Annotated[str, Field(max_length=1000)]
 
+    @property
+    def revision(self) -> int:
+        return int(self.turn_id.rpartition("-")[2])
+
 
 class Known(Value):
     """What the user said about one field. The quote was checked when it was first given."""
@@ -108,6 +112,8 @@ class Record(Value):
     intent: Known | None = None
     known: dict[str, Known] = Field(default_factory=dict)
     last_result: str | None = None
+    settled: int = 0
+    """The last revision whose work ran, or that was cancelled. Only newer words can start the work again."""
     language: Language = "en"
     turns: tuple[Turn, ...] = ()
     """The window: the newest turns, with all that are not archived."""
@@ -224,6 +230,7 @@ def decide(
         analysis=analysis,
         artifact=verdict.files[0] if verdict.files else None,
     )
+    has_worked = record.stage == "ready" and verdict.stage in ("completed", "failed")
     token = digest(view.model_dump(mode="json", exclude={"token", "delivered"}))
     return record.but(
         stage=verdict.stage,
@@ -231,6 +238,7 @@ def decide(
         view=view.model_copy(update={"token": token}),
         files=verdict.files,
         last_result=verdict.text if verdict.stage == "completed" else record.last_result,
+        settled=revision if has_worked or verdict.stage == "cancelled" else record.settled,
     )
 
 

@@ -98,11 +98,11 @@ class Case(Value, Generic[NeedsT, SetupT]):
     async def run(self, loop: Any, input: Any) -> Any:
         """Run another Loop, given its run method, as the child task `<id>-r<revision>`, and return its result."""
         kind: Any = Task
-        id = f"{self.id}-r{self.revision}"
+        task = kind[type(input)](**dict(self.task) | {"id": f"{self.id}-r{self.revision}", "input": input})
         return await workflow.execute_child_workflow(
             loop,
-            kind[type(input)](**dict(self.task) | {"id": id, "input": input}),
-            id=workflow.info().workflow_id.removesuffix(self.id) + id,
+            task,
+            id=task.workflow_id,
             task_timeout=workflow.info().task_timeout,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
         )

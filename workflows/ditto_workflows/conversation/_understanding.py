@@ -1,15 +1,16 @@
 """What the model is asked about a conversation, and the checks on its answer."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError, create_model
+from pydantic_core import to_jsonable_python
 
 from ditto_runtime import DittoError, ToolContract
 
-from ._protocol import Evidence, Known, Record, Turn
+from ._protocol import Evidence, Known, Record
+from ._quotes import as_written
 from ._shapes import Heard, Reading, Spoken, Wording
 
 _PROMPT = """\
@@ -49,6 +50,11 @@ class Form:
         self.prompt = _PROMPT.format(purpose=purpose, intent=intent)
         self.names = tuple(needs.model_fields)
         self.required = tuple(name for name, field in needs.model_fields.items() if field.is_required())
+        self._defaults = {
+            name: to_jsonable_python(field.default, fallback=repr)
+            for name, field in needs.model_fields.items()
+            if name not in self.required and field.default_factory is None
+        }
         self.questions: dict[str, Wording] = {}
         self.readers: dict[str, str] = {}
         fields: dict[str, Any] = {}
@@ -86,7 +92,9 @@ class Form:
         One quote that the named user turn does not hold makes the whole reply `INVALID_MODEL_OUTPUT`.
         """
         try:
-            answer = self._reply.model_validate_json(reply)
+            answer = self._reply.model_validate_json(json.dumps(_without_empty_evidence(json.loads(reply))))
+        except json.JSONDecodeError:
+            raise _invalid("it is not JSON") from None
         except ValidationError as error:
             raise _invalid(DittoError.of(error).message) from None
         parsed, given = answer.model_dump(mode="json"), answer.model_dump(exclude_unset=True)
@@ -95,23 +103,32 @@ class Form:
         known, unread = dict(record.known), []
         for name in ("intent", *self.names):
             said, quoted, before = parsed[name], parsed["evidence"][name], earlier.get(name)
-            if name in self.readers and given.get(name) and not any(given[name].values()):
+            is_repeat = before is not None and (before.said, dict(before.evidence)) == (said, quoted)
+            if name in self.readers and given.get(name) and not any(given[name].values()) and not is_repeat:
                 said = None  # No words at all.
             if (name, said) == ("intent", "unknown") or (said is None and quoted is None):
                 continue
+            if quoted is None and said in ("", [], self._defaults.get(name)):
+                continue  # Models fill in what a field would be anyway.
             if quoted is None:
                 raise _invalid(f"{name} has no quote")
-            evidence = Evidence(**quoted)
-            if before is not None and (before.said, before.evidence) == (said, evidence):
+            turn_id = quoted["turn_id"].strip("[] ")
+            is_archived = before is not None and before.evidence.turn_id == turn_id and turn_id not in turns
+            if before is not None and (
+                is_repeat or (is_archived and (name != "intent" or said == before.said))
+            ):
                 known[name] = before
                 continue
-            text = turns[evidence.turn_id].text if evidence.turn_id in turns else ""
-            if not evidence.quote.strip() or evidence.quote not in text:
+            claimed = quoted["quote"].removeprefix(f"[{turn_id}]")
+            quote = as_written(claimed, turns[turn_id].text) if turn_id in turns else None
+            if quote is None:
                 if said is None:
                     continue  # It claims nothing.
                 raise _invalid(f"the quote for {name} is not in the user's turn that it names")
-            if name != "intent" and before is not None and _age(evidence) < _age(before.evidence):
-                continue  # The user has corrected this since.
+            evidence = Evidence(turn_id=turn_id, quote=quote[:1000])
+            # Only the same turn or a later one can correct a value, and only a later one can take it back.
+            if name != "intent" and before and evidence.revision < before.evidence.revision + (said is None):
+                continue
             if said is None:
                 known.pop(name, None)
             elif name in self.readers:
@@ -130,33 +147,41 @@ class Form:
         return values | {"intent": values["intent"] or "unknown", "evidence": evidence}
 
 
-def heard(name: str, known: Known, record: Record) -> Heard[JsonValue]:
-    """Find the turns that a field's words come from. Words that no user's turn holds are invalid."""
+def heard(known: Known, record: Record) -> Heard[JsonValue]:
+    """Find the turns that a field's words come from.
+
+    Words that no user's turn holds, such as "17:00" for "5pm", become null, and leave the reader with the quote.
+    """
     spoken = [turn for turn in reversed(record.turns) if turn.role == "user"]
-    found: list[Turn] = [turn for turn in spoken if turn.id == known.evidence.turn_id]
-    for words in _strings(known.said):
-        source = next((turn for turn in (*found, *spoken) if words in turn.text), None)
-        if source is None:
-            raise _invalid(f"the words given for {name} are not the user's")
-        found += [] if source in found else [source]
+    found = [turn for turn in spoken if turn.id == known.evidence.turn_id]
+
+    def own(words: JsonValue) -> JsonValue:
+        if isinstance(words, dict):
+            return {key: own(item) for key, item in words.items()}
+        if isinstance(words, list):
+            return [own(item) for item in words]
+        if not isinstance(words, str):
+            return words
+        for turn in (*found, *spoken):
+            if written := as_written(words, turn.text):
+                found.extend([] if turn in found else [turn])
+                return written
+        return None
+
     return Heard[JsonValue](
-        said=known.said,
+        said=own(known.said),
         quote=known.evidence.quote,
         turns=tuple(Spoken.model_validate(turn, from_attributes=True) for turn in found),
         language=record.language,
     )
 
 
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | Sequence):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _strings(item)
-
-
-def _age(evidence: Evidence) -> int:
-    return int(evidence.turn_id.rpartition("-")[2])
+def _without_empty_evidence(reply: Any) -> Any:
+    """Take evidence that is left out, null, or has a null quote as none."""
+    if not isinstance(reply, dict) or not isinstance(quotes := reply.get("evidence") or {}, dict):
+        return reply
+    given = {name: each for name, each in quotes.items() if not isinstance(each, dict) or each.get("quote")}
+    return reply | {"evidence": given}
 
 
 def _invalid(problem: str) -> DittoError:

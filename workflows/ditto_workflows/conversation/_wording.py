@@ -12,6 +12,10 @@ _TEXTS = {
     "no_choice": {"en": "No option fits this request.", "zh": "没有符合此请求的选项。"},
     "status": {"en": "The latest result: {}", "zh": "最近一次的结果：{}"},
     "no_status": {"en": "Nothing has been completed yet.", "zh": "目前还没有已完成的结果。"},
+    "nothing_new": {
+        "en": "That asks for nothing new, so nothing was done. {}",
+        "zh": "这条消息没有新的要求，因此未执行任何操作。{}",
+    },
     "cancelled": {"en": "Cancelled. Earlier results stay as they are.", "zh": "已取消，之前的结果保持不变。"},
     "not_understood": {
         "en": "That message could not be analysed, and nothing was done. Please say it again. ({})",

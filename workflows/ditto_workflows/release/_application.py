@@ -64,7 +64,7 @@ async def _prepare(loop: Loop, setup: ReleaseSetup) -> ReleaseSetup:
 
 def _policy(case: ReleaseCase) -> Blocked | None:
     needs, topic, cost = case.needs, case.setup.source.topic or "", _COSTS[_style(case)]
-    if needs.topic.casefold().split() != topic.casefold().split():
+    if "".join(needs.topic.casefold().split()) != "".join(topic.casefold().split()):
         return _blocked(case, "UNKNOWN_TOPIC", topic)
     if needs.permission == "publish":
         return _blocked(case, "POLICY_DENIED")

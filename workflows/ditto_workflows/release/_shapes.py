@@ -46,6 +46,10 @@ class _Words(Value):
     @classmethod
     def _ignore_arithmetic(cls, given: Any) -> Any:
         """A model that worked out the value itself is not believed. The reader then goes by the quote alone."""
+        if isinstance(given, dict):
+            return {
+                name: str(each) if isinstance(each, int | float) else each for name, each in given.items()
+            }
         return {} if isinstance(given, str | int | float) else given
 
 
@@ -92,7 +96,7 @@ class Release(Value):
 
     topic: Annotated[
         str,
-        Field(min_length=1, max_length=100, description="The project's name."),
+        Field(min_length=1, max_length=100, description='Only the name, without "project" or "项目".'),
         Need({"en": "Which project is it about?", "zh": "是哪个项目？"}),
     ]
     audience: Annotated[
