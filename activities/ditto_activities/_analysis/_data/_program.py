@@ -144,7 +144,7 @@ async def run_program(
     if run.stopped == "timeout":
         raise failed(
             f"The program was stopped after {run.isolation['limits']['seconds']:g} s. Look for an endless loop, or a "
-            "loop over the rows within another. The request's option program_seconds allows more time."
+            "loop over the rows within another. The option program_seconds (--program-seconds) allows more time."
         )
     if run.stopped:
         raise failed(f"The program was stopped. {run.message}")
