@@ -9,13 +9,12 @@ import click
 from pydantic import ValidationError
 
 from ditto_activities import McpServer, Settings
-from ditto_runtime import DittoError
+from ditto_runtime import Artifacts, DittoError
 from ditto_runtime._components import Components
 from ditto_workflows.agent import AgentResult
 
 from ._options import Payload
-from ._output import dittoctl
-from ._session import Session
+from ._output import Output, dittoctl
 
 
 def offered_by(modules: Sequence[ModuleType], verifier: str | None) -> list[str]:
@@ -38,9 +37,10 @@ def with_servers(defined: Mapping[str, str]) -> Settings:
     return Settings.load(mcp=servers) if defined else settings
 
 
-async def show_result(session: Session, result: AgentResult[Any]) -> Payload:
-    out, flags = session.out, session.flags
-    turns = await result.turns.load(session.artifacts)
+async def show_result(
+    out: Output, result: AgentResult[Any], artifacts: Artifacts, tenant: str, id: str
+) -> Payload:
+    turns = await result.turns.load(artifacts)
     if result.status == "partial":
         out.exit_code = 1
         out.say(f"Partial result ({result.stop_reason}): {result.detail}", "yellow")
@@ -49,9 +49,9 @@ async def show_result(session: Session, result: AgentResult[Any]) -> Payload:
         out.say(answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False))
     if any(each.status == "unknown" for turn in turns for each in turn.observations):
         out.note(
-            f"A call's outcome was unknown. See: {dittoctl('receipts', flags.id, tenant=flags.tenant)}",
+            f"A call's outcome was unknown. See: {dittoctl('receipts', id, tenant=tenant)}",
             "yellow",
         )
     if result.scripted:
         out.note("The model was scripted.", "yellow")
-    return {"task_id": flags.id, **result.model_dump(mode="json"), "turns": turns}
+    return {"task_id": id, **result.model_dump(mode="json"), "turns": turns}

@@ -26,7 +26,7 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
         parameters = report.plan.arguments.get("parameters")
         out.say()
         out.show(plain(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim"))
-    show_value(out, report.outcome.result)
+    show_value(out, _gist(report.outcome.tool, report.outcome.result))
     for file in report.outcome.files:
         if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
             show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
@@ -43,6 +43,29 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
             *[plain("The model was scripted.", "yellow")] * scripted,
         ],
     )
+
+
+def _gist(tool: str, result: Any) -> Any:
+    """Leave logs, hashes and second views of the same figures to the report."""
+    if not isinstance(result, dict):
+        return result
+    if tool in ("code_patch", "repository_tests"):
+        run = result.get("after") or result.get("tests") or {}
+        cases = (run.get("summary") or {}).get("cases", [])
+        failing = [
+            {"test": case["name"], "message": (case.get("message") or "").partition("\n")[0]}
+            for case in cases
+            if case.get("status") in ("failed", "error")
+        ]
+        counts = {name: value for name, value in result.items() if isinstance(value, int)}
+        return {
+            "Failing tests": failing,
+            "Fixed tests": [{"test": t} for t in result.get("fixed", [])],
+            **counts,
+        }
+    if tool == "data_profile" and "overview" in result:
+        return result["overview"]
+    return result
 
 
 def show_value(out: Output, value: Any, title: str = "") -> None:

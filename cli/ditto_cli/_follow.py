@@ -13,39 +13,62 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
+from temporalio.client import Client
 
-from ditto_runtime import Approval, DittoError, Progress, Spent, Stage, TaskHandle
+from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
+from ._blocked import find_block
 from ._output import Output, dittoctl, plain
+from ._steps import Step, steps
 
 T = TypeVar("T")
 
-_STAGES_SHOWN = 8
+_STEPS_SHOWN = 12
 _QUERY_SECONDS = 5
-_MARKS = {"started": ("…", "cyan"), "completed": ("✓", "green"), "failed": ("✗", "red")}
+_BLOCK_SECONDS = 2
 
 
-async def follow(out: Output, handle: TaskHandle[T], tenant: str = "default") -> T:
-    """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running."""
+async def follow(
+    out: Output, client: Client, handle: TaskHandle[T], tenant: str, *, own_worker: bool = False
+) -> T:
+    """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running.
+
+    If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
+    """
     view = _View(out, handle, tenant)
     watching = asyncio.create_task(view.watch())
+    blocked = asyncio.create_task(_watch_for_block(out, client, handle, own_worker))
+    result = asyncio.create_task(handle.result())
     view.resume()
     try:
-        result = await handle.result()
+        await asyncio.wait([result, blocked], return_when=asyncio.FIRST_COMPLETED)
         watching.cancel()
-        await view.look(ask=False)
+        if not result.done():
+            blocked.result()
+        await view.look(running=False)
     finally:
-        watching.cancel()
+        for task in (watching, blocked, result):
+            task.cancel()
         view.close()
+    value = result.result()
     view.conclude()
-    return result
+    return value
 
 
-def stage_line(stage: Stage) -> Text:
-    mark, style = _MARKS[stage.status]
-    return Text.assemble(
-        (mark, style), " ", plain(stage.key), plain(f" {stage.error}" if stage.error else "", "red")
-    )
+async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any], own_worker: bool) -> None:
+    began, told = time.time(), None
+    while True:
+        await asyncio.sleep(_BLOCK_SECONDS)
+        if not (block := await find_block(client, handle.workflow.id)):
+            continue
+        fresh = block.since > began
+        # An older failure may be that of code which has been mended since, so this worker gets its turn.
+        if own_worker and (fresh or (told and block.attempt > told.attempt + 1)):
+            raise DittoError("TASK_BLOCKED", f"Task {handle.id} is kept, but cannot go on: {block.reason}")
+        if told is None or told.reason != block.reason:
+            told = block
+            lead = "The task cannot go on" if fresh else "Earlier, the task could not go on"
+            out.note(f"{lead}: {block.reason} Temporal keeps retrying it.", "yellow")
 
 
 def describe_spent(spent: Spent) -> str:
@@ -71,6 +94,7 @@ class _View:
         self._out, self._handle, self._tenant = out, handle, tenant
         self._began = time.monotonic()
         self._progress: Progress | None = None
+        self._steps: list[Step] = []
         self._printed: set[int] = set()
         self._announced: set[str] = set()
         self._question: tuple[str, asyncio.Task[None]] | None = None
@@ -85,17 +109,18 @@ class _View:
             await asyncio.sleep(min(0.15 + (time.monotonic() - self._began) / 40, 1))
             await self.look()
 
-    async def look(self, *, ask: bool = True) -> None:
+    async def look(self, *, running: bool = True) -> None:
         try:
             self._progress = progress = await self._handle.progress(_QUERY_SECONDS)
         except DittoError:  # The result says what is wrong, if anything is.
             return
-        for stage in progress.stages:
-            lasting = stage.status == "failed" or (stage.status == "completed" and not self._terminal)
-            if lasting and stage.iteration not in self._printed:
-                self._printed.add(stage.iteration)
-                self._out.note(stage_line(stage))
-        if ask:
+        self._steps = steps(progress.stages, running=running)
+        # Progress holds only the latest Graphs, so in a long task the first step may have lost its start.
+        for step in self._steps[1:] if progress.graphs > len(progress.stages) else self._steps:
+            if step.status != "started" and step.iteration not in self._printed:
+                self._printed.add(step.iteration)
+                self._out.note(step.line)
+        if running:
             self._ask(progress.approvals)
 
     def resume(self) -> None:
@@ -120,19 +145,16 @@ class _View:
 
     def conclude(self) -> None:
         if progress := self._progress:
-            took = f"{progress.graphs} stage{'s' * (progress.graphs != 1)} in {time.monotonic() - self._began:.1f} s"
+            took = f"Done in {time.monotonic() - self._began:.1f} s"
             self._out.note(
                 Text.assemble(("✓ ", "green"), (f"{took}, {describe_spent(progress.spent)}", "dim"))
             )
 
     def _render(self) -> Table:
         grid = Table.grid(padding=(0, 1))
-        stages = self._progress.stages[-_STAGES_SHOWN:] if self._progress else ()
-        for stage in stages:
-            mark = self._spinner if stage.status == "started" else Text(*_MARKS[stage.status])
-            grid.add_row(mark, plain(stage.key.ljust(20)), plain(stage.graph, "dim"))
-        if not stages:
-            grid.add_row(self._spinner, Text("waiting for a worker", "dim"))
+        labels = [step.label for step in self._steps if step.status == "started"]
+        for label in labels[-_STEPS_SHOWN:] or [Text("" if self._steps else "Starting", "dim")]:
+            grid.add_row(self._spinner, label)
         return grid
 
     def _ask(self, approvals: tuple[Approval, ...]) -> None:

@@ -150,8 +150,8 @@ def task_options(body: Body) -> Body:
 
 
 def answer_options(body: Body) -> Body:
-    """Add what `approve` and `deny` take: ID, ASK_ID, --tenant, --reason and --remember."""
+    """Add what `approve` and `deny` take: ID, ASK_ID, --tenant, --load, --reason and --remember."""
     scopes = click.Choice(["this_call", "this_tool"])
     body = click.option("--remember", type=scopes, help="Also store a grant.")(body)
     body = click.option("--reason", help="Recorded with the answer.")(body)
-    return task_argument(click.argument("ask_id", required=False)(body))
+    return task_argument(click.argument("ask_id", required=False)(load_option(body)))

@@ -34,6 +34,7 @@ class Session:
     ditto: Ditto
     stores: Stores
     scripted: bool
+    own_worker: bool
 
     @property
     def settings(self) -> Settings:
@@ -56,6 +57,11 @@ class Session:
         )
         return handle
 
+    async def follow(self, handle: TaskHandle[Any]) -> Any:
+        return await follow(
+            self.out, self.ditto.client, handle, self.flags.tenant, own_worker=self.own_worker
+        )
+
     async def run(self, loop: Any, input: object, **options: Any) -> Any:
         """Start the task and follow it to its result. With --detach, or at `stop_after`, end the command."""
         out, id = self.out, self.flags.id
@@ -64,7 +70,7 @@ class Session:
             out.note("Resuming where it was.")
             if await cancelling(self.ditto.task(id)):  # Joining that run would only report the cancellation.
                 with suppress(DittoError):
-                    await follow(out, self.ditto.task(id), self.flags.tenant)
+                    await self.follow(self.ditto.task(id))
         handle = await self.start(loop, input, **options)
         if self.flags.detach:
             out.say(
@@ -72,7 +78,7 @@ class Session:
             )
             raise Done({"task_id": id, "status": "running"})
         try:
-            return await follow(out, handle, self.flags.tenant)
+            return await self.follow(handle)
         except TaskStopped as stopped:
             if stopped.stage != options.get("stop_after"):  # The run that this one joined stopped elsewhere.
                 return await self.run(loop, input, **options)
@@ -145,7 +151,7 @@ async def task_session(
                     f"The worker on {queue} runs this task, so it must have loaded the same code.", "yellow"
                 )
         ditto = Ditto(connection.client, task_queue=queue, tenant=flags.tenant)
-        yield Session(out, flags, connection, ditto, stores, scripted)
+        yield Session(out, flags, connection, ditto, stores, scripted, own)
 
 
 def check_model(settings: Settings, name: str | None) -> None:

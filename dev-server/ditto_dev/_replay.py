@@ -1,14 +1,22 @@
 """Saves a task's histories as Temporal's own JSON, and replays them with no server or store."""
 
+import asyncio
 import os
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from temporalio import worker, workflow
 from temporalio.client import WorkflowHistory
+from temporalio.converter import DefaultFailureConverter
 from temporalio.worker import Replayer
 
+from ditto_activities import data_converter
 from ditto_activities._bundled import bundled
-from ditto_runtime import DittoError, DittoPlugin, TaskHandle
+from ditto_activities._operations._encryption import MissingKey
+from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
+from ditto_runtime._loop import Run
 
 
 async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]) -> list[Path]:
@@ -34,13 +42,80 @@ async def replay(path: str | os.PathLike[str], *components: object) -> list[Path
     files = sorted(Path(path).rglob("*.json")) if Path(path).is_dir() else [Path(path)]
     if not files:
         raise DittoError("INVALID_INPUT", f"{path} has no histories. Save some with `dittoctl history`.")
-    replayer = Replayer(workflows=[], plugins=[DittoPlugin(bundled(), *components)])
+    replayer = _replayer(components)
     for file in files:
-        result = await replayer.replay_workflow(_read(file), raise_on_replay_failure=False)
-        if result.replay_failure:
-            reason = " ".join(str(result.replay_failure).split())[:600]
-            raise DittoError("REPLAY_MISMATCH", f"{file} does not replay: {reason}")
+        await _match(replayer, _read(file), file)
     return files
+
+
+async def replay_progress(history: WorkflowHistory, *components: object) -> Progress | None:
+    """Work out where a task is without a worker, so that nothing runs and nothing is sent.
+
+    None means that no worker has begun it. Code that does not match raises `REPLAY_MISMATCH`.
+    """
+    if not any(event.HasField("workflow_task_completed_event_attributes") for event in history.events):
+        return None
+    latest: Progress | None = None
+    evicted = False
+
+    def note() -> bool:
+        nonlocal latest
+        if not evicted and (run := Run.current()):
+            latest = run.progress()
+        return False
+
+    class Noting(worker.WorkflowInboundInterceptor):
+        async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
+            self.noting = asyncio.create_task(self.keep_noting())
+            return await self.next.execute_workflow(input)
+
+        async def keep_noting(self) -> None:
+            # A condition is evaluated whenever the workflow has done all that it can. The replay ends by
+            # cancelling every task, and what that does to the stages never happened.
+            nonlocal evicted
+            try:
+                await workflow.wait_condition(note)
+            finally:
+                evicted = True
+
+    class Interceptor(worker.Interceptor):
+        def workflow_interceptor_class(self, input: worker.WorkflowInterceptorClassInput) -> type[Noting]:
+            return Noting
+
+    await _match(_replayer(components, Interceptor()), history, "Its history")
+    return latest
+
+
+def _replayer(components: tuple[object, ...], *interceptors: worker.Interceptor) -> Replayer:
+    # Nothing is stored, so the reason for a mismatch stays readable.
+    converter = replace(data_converter(), failure_converter_class=DefaultFailureConverter)
+    plugin = DittoPlugin(bundled(), *components)
+    return Replayer(workflows=[], plugins=[plugin], data_converter=converter, interceptors=interceptors)
+
+
+async def _match(replayer: Replayer, history: WorkflowHistory, name: object) -> None:
+    result = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+    if result.replay_failure:
+        try:
+            await data_converter().decode(
+                history.events[0].workflow_execution_started_event_attributes.input.payloads
+            )
+        except MissingKey as error:
+            raise DittoError("MISSING_KEY", str(error)) from None
+        raise DittoError(
+            "REPLAY_MISMATCH", f"{name} does not replay: {why_it_fails(str(result.replay_failure))}"
+        )
+
+
+def why_it_fails(failure: str) -> str:
+    """Shorten the SDK's account of a failed workflow task, and name the fix."""
+    if missing := re.search(r"Workflow class (\S+) is not registered", failure):
+        return f"the workflow {missing[1]} is not loaded. Name its file with --load."
+    quoted = re.search(r'message: "((?:[^"\\]|\\.)+)"', failure)
+    reason = " ".join((quoted[1] if quoted else failure).split())[:600].rstrip(".")
+    if "Nondeterminism" in failure or "TMPRL1100" in failure:
+        return f"{reason}. The code has changed since the task began: restore it, or use a new ID."
+    return f"{reason}."
 
 
 def _read(file: Path) -> WorkflowHistory:

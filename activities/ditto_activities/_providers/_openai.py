@@ -67,7 +67,9 @@ def _messages(endpoint: Endpoint, request: ModelRequest) -> list[dict[str, Any]]
     for message in request.messages:
         images = [part for part in message.parts if isinstance(part, Artifact)]
         if message.role == "tool" and message.call_id:
-            text = f"Error: {text_of(message)}" if message.is_error else text_of(message)
+            text = text_of(message)
+            if message.is_error and not text.startswith("Error ("):  # This protocol has no flag for it.
+                text = f"Error: {text}"
             turns.append({"role": "tool", "tool_call_id": message.call_id, "content": text or "(no text)"})
             if images:
                 held.append(_part(request, f"From tool call {message.call_id}:"))

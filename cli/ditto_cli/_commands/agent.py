@@ -93,4 +93,4 @@ async def agent(
             await session.run(AgentLoop.run, request, stop_after=stop_after)
         async with showing_calls(session):
             result = await session.run(AgentLoop.run, request, stop_after=stop_after)
-        return await show_result(session, result)
+        return await show_result(out, result, session.artifacts, flags.tenant, flags.id)

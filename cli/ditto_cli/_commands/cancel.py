@@ -1,29 +1,34 @@
 """`dittoctl cancel`."""
 
-from .._options import Payload, command, task_argument
-from .._output import Output
+from .._options import Payload, command, load_option, task_argument
+from .._output import Output, dittoctl
 
 
 @command("cancel")
+@load_option
 @task_argument
-async def cancel(out: Output, id: str, tenant: str) -> Payload:
-    """Ask a task to cancel. Running effects are awaited, and nothing is undone."""
-    import asyncio
-    from contextlib import suppress
-
-    from ditto_runtime import DittoError
+async def cancel(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Payload:
+    """Cancel a task. Running effects are awaited, and nothing is undone."""
+    from ditto_activities import Stores
 
     from .._tasks import existing
 
-    async with existing(out, id, tenant) as task:
-        if task.info.status == "running":
-            await task.handle.cancel()
-            if task.served:
-                with suppress(DittoError, TimeoutError):
-                    await asyncio.wait_for(task.handle.result(), 30)
+    async with existing(out, id, tenant, load) as task:
+        if task.info.status != "running":
+            out.say(f"Task {id} has already ended: {task.info.status}.")
+            return {"task_id": id, "status": task.info.status}
+        if remains := await task.cancel():
+            out.say(f"The cancellation of {id} is recorded. {remains}")
+            return {"task_id": id, "status": "cancelling", "remains": remains}
         status = (await task.handle.describe()).status
-    if status == "running":
-        out.say(f"The cancellation of {id} is recorded. The task ends when a worker winds it down.")
-        return {"task_id": id, "status": "cancelling"}
     out.say(f"Task {id}: {status}")
+    if task.connection.stack is not None:  # Elsewhere, this command may not have the workers' stores.
+        async with await Stores.open(task.connection.settings) as stores:
+            if any(
+                each.state in ("claimed", "unknown") for each in await stores.receipts(tenant).of_task(id)
+            ):
+                out.say(
+                    f"An effect's outcome is unknown. See: {dittoctl('receipts', id, tenant=tenant)}",
+                    "yellow",
+                )
     return {"task_id": id, "status": status}

@@ -9,7 +9,7 @@ from .._options import JSON_FILE, Payload, TaskFlags, command, load_option, out_
 from .._output import Output
 
 _READING = ("encoding", "delimiter", "header_row", "sheet", "date_order", "decimal", "text")
-_OPTIONS = ("test_command", "protect", "image", "row_schema")
+_OPTIONS = ("test_command", "protect", "image", "row_schema", "program_seconds")
 
 
 @command("run")
@@ -40,6 +40,9 @@ _OPTIONS = ("test_command", "protect", "image", "row_schema")
 @click.option("--test-command", metavar="COMMAND", help="How to run the project's tests.")
 @click.option("--protect", multiple=True, metavar="GLOB", help="Files that a change may not touch.")
 @click.option("--image", help="The Docker image that code runs in.")
+@click.option(
+    "--program-seconds", type=click.FloatRange(0, min_open=True), help="How long the model's program may run."
+)
 @task_options
 async def run(
     out: Output,

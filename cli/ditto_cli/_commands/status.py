@@ -1,35 +1,47 @@
 """`dittoctl status`."""
 
-from .._options import Payload, command, task_argument
+from .._options import Payload, command, load_option, task_argument
 from .._output import Output
 
 
 @command("status")
+@load_option
 @task_argument
-async def status(out: Output, id: str, tenant: str) -> Payload:
-    """Show a task's status and, if it has a worker, its stages and asks."""
+async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Payload:
+    """Show a task's status, its stages and the asks that wait."""
     from ditto_runtime import DittoError
 
-    from .._follow import describe_ask, stage_line
+    from .._blocked import find_block
+    from .._follow import describe_ask
+    from .._session import cancelling
+    from .._steps import steps
     from .._tasks import RESUME, existing
 
     progress = problem = None
-    async with existing(out, id, tenant) as task:
-        out.say(f"Task {id} ({task.info.workflow}): {task.info.status}", "bold")
+    async with existing(out, id, tenant, load) as task:
+        running = task.info.status == "running"
+        asked = running and await cancelling(task.handle)
+        out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{', asked to cancel' * asked}", "bold")
+        if running and (blocked := await find_block(task.connection.client, task.handle.workflow.id)):
+            problem = DittoError("TASK_BLOCKED", f"The task cannot go on: {blocked.reason}")
         try:
             if task.info.status == "failed":
                 await task.handle.result()
-            elif task.served:
-                progress = await task.handle.progress()
-            elif task.info.status == "running":
-                out.say(f"It has no worker. {RESUME}", "yellow")
         except DittoError as error:
-            problem = {"code": error.code, "message": error.message}
-            out.say(f"{error.code}: {error.message}")
+            problem = error
+        try:
+            progress = await task.progress()
+        except DittoError as error:
+            if problem is None:
+                out.note(error.message, "yellow")
     if progress:
-        for line in [
-            *map(stage_line, progress.stages),
-            *(describe_ask(a, id, tenant) for a in progress.approvals),
-        ]:
-            out.say(line)
-    return {**dict(task.info), "has_worker": task.served, "progress": progress, "error": problem}
+        for step in steps(progress.stages, running=running):
+            out.say(step.line)
+        for approval in progress.approvals if running else ():
+            out.say(describe_ask(approval, id, tenant))
+    if problem:
+        out.say(f"{problem.code}: {problem.message}", "red")
+    if running and not task.served:
+        out.say(f"It has no worker. {RESUME}", "yellow")
+    told = problem and {"code": problem.code, "message": problem.message}
+    return {**dict(task.info), "has_worker": task.served, "progress": progress, "error": told}

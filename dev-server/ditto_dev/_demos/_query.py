@@ -5,6 +5,7 @@ from ditto_workflows.analysis import MODES
 from .._scripted import Reply, ScriptedRequest
 from . import AnalysisDemo
 from ._sales import write_database
+from ._sales_rules import check_query
 
 _SQL = """\
 SELECT region, SUM(quantity * unit_cents) AS revenue_cents, COUNT(*) AS orders
@@ -39,6 +40,7 @@ DEMOS = [
         mode=MODES["query"],
         write=lambda folder: [write_database(folder)],
         script=_reply,
-        request={"instruction": "Which region has the most paid revenue?"},
+        request={"instruction": "Which region has the most paid revenue?", "checks": (check_query.name,)},
+        components=[check_query],
     )
 ]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, reduce
 from operator import or_
 from typing import Any, Literal
@@ -53,6 +53,10 @@ class Mode:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.name):
             raise ValueError(f"Mode {self.name!r}: a name is lower-case letters, digits and underscores.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process cannot find the cached workflow class by name, and makes its own.
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def run(self) -> Any:

@@ -1,0 +1,51 @@
+"""Finds out why a task stands still. Temporal retries a failing workflow task for ever, and tells no client."""
+
+from typing import NamedTuple
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from ditto_dev._replay import why_it_fails
+
+_PASSING = (
+    Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
+    Cause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW,
+    Cause.WORKFLOW_TASK_FAILED_CAUSE_FORCE_CLOSE_COMMAND,
+)
+
+
+class Blocked(NamedTuple):
+    """`since` is when the first attempt failed, in seconds since the epoch. Later attempts leave no event."""
+
+    reason: str
+    attempt: int
+    since: float
+
+
+async def find_block(client: Client, workflow_id: str) -> Blocked | None:
+    """Look at the workflow and its running children. This needs no worker."""
+    try:
+        described = (await client.get_workflow_handle(workflow_id).describe()).raw_description
+        if (attempt := described.pending_workflow_task.attempt) > 1:
+            request = GetWorkflowExecutionHistoryReverseRequest(
+                namespace=client.namespace,
+                execution=WorkflowExecution(workflow_id=workflow_id),
+                maximum_page_size=100,
+            )
+            latest = await client.workflow_service.get_workflow_execution_history_reverse(request)
+            for event in latest.history.events:
+                failed = event.workflow_task_failed_event_attributes
+                if event.HasField("workflow_task_completed_event_attributes"):
+                    break
+                if failed.cause and failed.cause not in _PASSING:
+                    reason = why_it_fails(failed.failure.message or Cause.Name(failed.cause))
+                    return Blocked(reason, attempt, event.event_time.ToMilliseconds() / 1000)
+    except RPCError:
+        return None
+    for child in described.pending_children:
+        if blocked := await find_block(client, child.workflow_id):
+            return blocked
+    return None

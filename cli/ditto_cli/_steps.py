@@ -1,0 +1,89 @@
+"""Groups a task's Graphs into the steps that a person follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from ditto_runtime import Stage
+
+from ._output import plain
+
+_MARKS = {"started": ("…", "cyan"), "completed": ("✓", "green"), "failed": ("✗", "red")}
+_ANALYSIS = {
+    "restore": "Restore",
+    "material": "Material",
+    "context": "Context",
+    "deliver": "Deliver",
+    "plan": "Plan",
+    "read_plan": "Plan",
+    "look": "Plan",
+    "execute": "Execute",
+    "check": "Execute",
+    "evidence": "Explain",
+    "explain": "Explain",
+    "verify": "Explain",
+}
+_AGENT = {"discover": "Prepare", "open": "Prepare", "decide": "Step", "verify": "Verify", "close": "Finish"}
+_FAMILIES = {"ditto.analysis": _ANALYSIS, "ditto.agent": _AGENT}
+
+
+@dataclass
+class Step:
+    """`iteration` is that of its first Graph."""
+
+    name: str
+    iteration: int
+    status: str = "completed"
+    error: str | None = None
+    repair: int = 0
+    lookups: int = 0
+
+    @property
+    def mark(self) -> Text:
+        return Text(*_MARKS[self.status])
+
+    @property
+    def label(self) -> Text:
+        repair = f" (repair {self.repair})" if self.repair else ""
+        lookups = f"  {self.lookups} lookup{'s' * (self.lookups != 1)}" if self.lookups else ""
+        error = plain(f"  {self.error}" if self.error else "", "red")
+        return Text.assemble(plain(self.name), (repair, "yellow"), (lookups, "dim"), error)
+
+    @property
+    def line(self) -> Text:
+        return Text.assemble(self.mark, " ", self.label)
+
+
+def steps(stages: Sequence[Stage], *, running: bool) -> list[Step]:
+    """Name the bundled workflows' steps. Each Graph of a user's own is a step, under its key."""
+    found: list[Step] = []
+    repairs = {"Plan": 0, "Explain": 0}
+    grouped = False
+    for stage in stages:
+        family, _, graph = stage.graph.rpartition(".")
+        last, grouped = found[-1] if found else None, family in _FAMILIES
+        name = _FAMILIES[family].get(graph) if grouped else stage.key
+        if grouped and graph == "context" and last and last.name == "Explain":
+            name = None
+        if name is None:  # Bookkeeping belongs to the step before it.
+            if last and last.status != "failed":
+                last.status, last.error = stage.status, stage.error
+            continue
+        if name == "Step" and grouped:
+            number = stage.key.partition("decision-")[2].partition("-")[0]
+            name = f"Step {number}".strip()
+        if not (grouped and last and last.name == name and last.status != "failed"):
+            found.append(Step(name, stage.iteration))
+            if grouped and last and last.status == "failed" and name in repairs:
+                repairs[name] += 1
+                found[-1].repair = repairs[name]
+        step = found[-1]
+        if grouped and graph == "look":  # A refused lookup is no failure of the plan.
+            step.lookups += 1
+            step.status = "started" if stage.status == "started" else "completed"
+        else:
+            step.status, step.error = stage.status, stage.error
+    if running and grouped and found and found[-1].status == "completed":
+        found[-1].status = "started"  # More of its Graphs may follow.
+    return found
