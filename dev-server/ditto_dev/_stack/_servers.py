@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 from abc import ABC, abstractmethod
 
 from ._folder import Folder
@@ -58,6 +59,10 @@ class Recipe(ABC):
     def prepare(self, ports: list[int]) -> list[str]:
         """Get the server's files ready and return its arguments."""
 
+    def is_healthy(self, ports: list[int]) -> bool:
+        """Say whether a server that listens also serves."""
+        return True
+
     @abstractmethod
     def on_ready(self) -> None:
         """Clear up what only the start needed."""
@@ -83,6 +88,15 @@ class Temporal(Recipe):
             *("--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL"),
             *(f"--dynamic-config-value={key}={json.dumps(value)}" for key, value in _DYNAMIC_CONFIG.items()),
         ]
+
+    def is_healthy(self, ports: list[int]) -> bool:
+        # The call that a client makes as it connects, which is refused for a moment after the ports open.
+        try:
+            with socket.create_connection((LOOPBACK, ports[2]), timeout=1) as api:
+                api.sendall(b"GET /api/v1/system-info HTTP/1.0\r\nHost: localhost\r\n\r\n")
+                return api.recv(12).endswith(b" 200")
+        except OSError:
+            return False
 
     def on_ready(self) -> None:
         (self.folder.path / "temporal.unfinished").unlink(missing_ok=True)

@@ -144,7 +144,7 @@ class _Server:
         with contextlib.suppress(psutil.Error, OSError):
             sockets = psutil.Process(pid).net_connections("tcp4")
             if {s.laddr[1] for s in sockets if s.laddr and s.status == "LISTEN"} >= set(self.state["ports"]):
-                return True
+                return self._recipe.is_healthy(self.state["ports"])
         return self._recipe.banner in self._recent
 
     def _close_output(self) -> None:
