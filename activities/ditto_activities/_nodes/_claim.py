@@ -48,7 +48,9 @@ async def namespace_id(client: Client) -> str:
     if client not in _namespaces:
         try:
             described = await client.workflow_service.describe_namespace(
-                DescribeNamespaceRequest(namespace=client.namespace), timeout=timedelta(seconds=3)
+                DescribeNamespaceRequest(namespace=client.namespace),
+                retry=True,
+                timeout=timedelta(seconds=10),
             )
             _namespaces[client] = described.namespace_info.id
         except RPCError as error:

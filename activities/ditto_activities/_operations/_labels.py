@@ -1,12 +1,16 @@
 """Tells logs and spans which tenant, task and node an activity works for."""
 
+import logging
 import sys
 from contextvars import ContextVar
 from typing import Any
 
 from temporalio import worker
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 LABELS: ContextVar[dict[str, str] | None] = ContextVar("ditto_labels", default=None)
+
+_log = logging.getLogger("ditto.nodes")
 
 
 class Labelling(worker.Interceptor):
@@ -27,4 +31,9 @@ class _Labelled(worker.ActivityInboundInterceptor):
                 LABELS.set(labels)
                 if trace := sys.modules.get("opentelemetry.trace"):
                     trace.get_current_span().set_attributes({f"ditto.{k}": v for k, v in labels.items()})
-        return await self.next.execute_activity(input)
+        try:
+            return await self.next.execute_activity(input)
+        except ApplicationError as error:
+            if error.category == ApplicationErrorCategory.BENIGN:  # The SDK logs the others.
+                _log.info("%s: %s", error.type, error.message)
+            raise

@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from ditto_runtime import DittoError
@@ -50,20 +52,32 @@ async def run_queues(
             f"The worker stopped. Check TEMPORAL_NAMESPACE and the credentials. ({describe(error)})",
         )
 
+    await _check_namespace(client)
     async with plugin._in_use():
         services = await plugin._open()
         workers = [new_worker(client, each.name, **options, **_options(each, plugin)) for each in queues]
         running = [asyncio.create_task(worker.run()) for worker in workers]
-        reaping = asyncio.gather(services.sandbox.reap(), return_exceptions=True)
+        reaping = asyncio.create_task(services.sandbox.reap())
         try:
-            while not all(worker.is_running for worker in workers):
-                await asyncio.sleep(0.01)
-                if any(task.done() for task in running):
-                    await ended()
             yield ended
         finally:
             reaping.cancel()
-            await asyncio.gather(*(worker.shutdown() for worker in workers), *running, return_exceptions=True)
+            draining = [worker.shutdown() for worker in workers]
+            await asyncio.gather(*draining, *running, reaping, return_exceptions=True)
+
+
+async def _check_namespace(client: Client) -> None:
+    """A `Worker` checks this only once it runs, which is after it has been announced as ready."""
+    try:
+        await client.workflow_service.describe_namespace(
+            DescribeNamespaceRequest(namespace=client.namespace), retry=True
+        )
+    except RPCError as error:
+        if error.status in (RPCStatusCode.NOT_FOUND, RPCStatusCode.UNAUTHENTICATED):
+            raise DittoError(
+                "INVALID_SETTINGS",
+                f"Check TEMPORAL_NAMESPACE and the credentials. Temporal said: {error.message}",
+            ) from None
 
 
 def _options(queue: Queue, plugin: WorkerPlugin) -> dict[str, Any]:
