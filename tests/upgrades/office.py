@@ -1,0 +1,58 @@
+"""The tools of the recorded agents. Stored grants are pinned to their names and schemas, so leave those alone."""
+
+import asyncio
+
+from ditto_dev import ScriptedReply
+from ditto_runtime import ToolCall, ToolContext, ToolError, tool
+
+
+class Sent(list):
+    """The effects that tools were asked for."""
+
+
+@tool(effect="once")
+async def send(outcome: str, context: ToolContext) -> str:
+    """Send a letter."""
+    context.get_extension(Sent).append(outcome)
+    if outcome == "failed":
+        raise ToolError("The letter was refused.")
+    if outcome == "unknown":
+        raise ConnectionError("The answer was lost.")
+    if outcome == "claimed":
+        await asyncio.Event().wait()
+    return "sent"
+
+
+@tool(effect="idempotent", requires_approval=True)
+async def pay(cents: int, context: ToolContext) -> str:
+    """Pay."""
+    context.get_extension(Sent).append(cents)
+    return "paid"
+
+
+@tool(effect="read")
+async def page(number: int) -> str:
+    """Read a page."""
+    return f"Page {number}. " * 400
+
+
+@tool(effect="read", controller_only=True)
+async def check(answer: str) -> bool:
+    return answer == "Done."
+
+
+TOOLS = [send, pay, page, check]
+
+
+def calling(*calls):
+    """Give a script that makes one of `calls` in each turn, and then answers. It survives compaction."""
+
+    def script(request):
+        answered = [each["tool_call_id"] for each in request.messages if each["role"] == "tool"]
+        turn = int(answered[-1].removeprefix("call-")) + 1 if answered else 0
+        if turn == len(calls):
+            return "Done."
+        name, arguments = calls[turn]
+        return ScriptedReply(calls=[ToolCall(id=f"call-{turn}", name=name, arguments=arguments)])
+
+    return script

@@ -1,0 +1,202 @@
+"""The tasks that are recorded. Between them they run every bundled workflow and Graph."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from ditto_activities import set_job_policy, store_source
+from ditto_dev._demos import analysis_demos
+from ditto_dev._demos._conversation import REQUEST, SOURCE, analyse
+from ditto_dev._demos._jobs import failed_job
+from ditto_dev._job_script import recover_job
+from ditto_runtime import DeliveryReceipt, DittoError, TaskStopped
+from ditto_workflows.agent import AgentLoop, AgentRequest
+from ditto_workflows.analysis import Request
+from ditto_workflows.conversation import Conversation
+from ditto_workflows.jobs import JobPolicy, JobRecovery
+from ditto_workflows.release import RELEASE, ReleaseSetup, Source
+from tests.upgrades.office import calling
+
+DEMOS = {demo.mode.name: demo for demo in analysis_demos()}
+VAGUE = "Write a release report on Atlas."
+_BAD_PLAN = {"tool": "data_query", "arguments": {"sql": "SELECT nothing FROM nowhere"}}
+
+
+class Scripts(dict):
+    """Scripts by the name of the model, so that tasks can run at once against one server."""
+
+    def __call__(self, request):
+        return self[request.body["model"]](request)
+
+
+class Scene:
+    """One task's ID, layout and folder."""
+
+    def __init__(self, ditto, scripts, folder, id, layout):
+        self.ditto, self.id, self.layout, self.folder = ditto, id, layout, folder / layout / id
+        self.folder.mkdir(parents=True)
+        self._scripts = scripts
+
+    def model(self, script):
+        self._scripts[self.id] = script
+        return f"openai:{self.id}"
+
+    async def start(self, loop, input, script, **options):
+        self.input = input
+        options = {"model": self.model(script), "id": self.id, "layout": self.layout} | options
+        return await self.ditto.start(loop, input, **options)
+
+    async def analyse(self, mode, script=None, *, paths=(), stop_after=None, **fields):
+        demo = DEMOS[mode]
+        paths = [*demo.write(self.folder), *paths]
+        sources = [await store_source(path, self.ditto.artifacts) for path in paths]
+        sources = [source.model_copy(update={"path": source.name}) for source in sources]
+        request = Request(sources=sources, **{**demo.request, **fields})
+        return await (
+            await self.start(demo.mode.run, request, script or demo.script, stop_after=stop_after)
+        ).result()
+
+    async def agent(self, *calls, model=None, **fields):
+        request = AgentRequest(goal="Do the office's work.", tools=("send", "pay", "page"), **fields)
+        return await self.start(AgentLoop.run, request, calling(*calls), **{"model": model} if model else {})
+
+    async def talk(self, **setup):
+        source = Source(sha256=(await self.ditto.artifacts.put(SOURCE)).sha256)
+        self.input = ReleaseSetup(source=source, **setup)
+        model = self.model(analyse)
+        return Conversation(self.ditto, RELEASE, self.id, self.input, model=model, layout=self.layout)
+
+
+async def asked(handle):
+    """Wait until the task asks a person, and give the ask's ID."""
+    while True:
+        with suppress(DittoError):  # A busy worker can miss the query's deadline.
+            for approval in (await handle.progress()).approvals:
+                return approval.id
+        assert (await handle.describe()).status == "running", await handle.result()
+        await asyncio.sleep(0.3)
+
+
+def _first(plan, mode):
+    """Give a demo's script, with another plan before its own."""
+
+    def script(request):
+        is_first = request.schema_name == "Plan" and all(m["role"] != "assistant" for m in request.messages)
+        return plan if is_first else DEMOS[mode].script(request)
+
+    return script
+
+
+async def _failing(code, awaitable):
+    try:
+        await awaitable
+    except DittoError as error:
+        assert error.code == code, error
+    else:
+        raise AssertionError(f"The task did not end with {code}.")
+
+
+async def _repaired(scene):
+    await scene.analyse("query", _first(_BAD_PLAN, "query"))
+
+
+async def _failed(scene):
+    await _failing("SQL_ERROR", scene.analyse("query", lambda _: _BAD_PLAN, max_repairs=0))
+
+
+async def stopped(scene):
+    with suppress(TaskStopped):
+        await scene.analyse("query", stop_after="interpretation")
+
+
+async def _looking(scene):
+    large = scene.folder / "notes.txt"
+    large.write_text("A line that makes the project too large for a prompt.\n" * 10_000)
+    lookup = {"tool": "repository_read", "arguments": {"path": "invoice.py"}}
+    await scene.analyse("code_search", _first(lookup, "code_search"), paths=[large])
+
+
+async def _agent(scene):
+    calls = [("send", {"outcome": outcome}) for outcome in ("done", "failed", "unknown")]
+    handle = await scene.agent(
+        ("shop__stock", {"item": "tea"}), *calls, ("pay", {"cents": 1}), mcp=("shop",), verifier="check"
+    )
+    await handle.approve(await asked(handle))
+    assert (await handle.result()).status == "completed"
+
+
+async def _compacting(scene):
+    handle = await scene.agent(*[("page", {"number": number}) for number in range(5)], model="small")
+    assert (await handle.result()).status == "completed"
+
+
+async def _asking(scene):
+    await asked(await scene.agent(("pay", {"cents": 2})))
+
+
+async def _cancelled(scene):
+    await asked(handle := await scene.agent(("pay", {"cents": 3})))
+    await handle.cancel()
+    await _failing("CANCELLED", handle.result())
+
+
+async def _job(scene):
+    with failed_job(scene.folder, "transient", scene.id) as (_, request):
+        policy = JobPolicy(principals=(request.principal,), origins=(request.origin,))
+        await set_job_policy(scene.ditto.stores, policy, tenant=scene.ditto.tenant, task_id=scene.id)
+        await (await scene.start(JobRecovery.run, request, recover_job)).result()
+
+
+async def _talk_closed(scene):
+    talk = await scene.talk(idle_seconds=5)
+    assert (await talk.send(REQUEST)).status == "completed"
+    await scene.ditto.task(scene.id).result()
+
+
+async def _talk_waiting(scene):
+    talk = await scene.talk(mode="choices")
+    await talk.send(VAGUE)
+    offered = await talk.send(REQUEST)
+    assert (await talk.choose(offered.view.choices[0].id)).status == "completed"
+
+
+async def _talk_long(scene):
+    """Once turns have left the window, each message ID is looked up in Memory."""
+    talk = await scene.talk()
+    for _ in range(5):
+        await talk.send(VAGUE + " Please." * 900)
+
+
+async def _talk_renewed(scene):
+    """After a fault, a conversation continues as new."""
+    talk = await scene.talk()
+    await _failing("DELIVERY_FAILED", talk.send(VAGUE))
+    assert (await talk.resume()).status == "needs_clarification"
+
+
+class Outbox(set):
+    """An output sink that rejects the first delivery of `conversation-renewed`, for each tenant."""
+
+    async def deliver(self, tenant, task_id, delivery):
+        if task_id == "conversation-renewed" and tenant not in self:
+            self.add(tenant)
+            return DeliveryReceipt(delivery_id=delivery.delivery_id, status="rejected", error="It is full.")
+        return DeliveryReceipt(delivery_id=delivery.delivery_id, status="accepted")
+
+
+SCENARIOS = {
+    **{mode: partial(Scene.analyse, mode=mode) for mode in DEMOS},
+    "query-repaired": _repaired,
+    "query-failed": _failed,
+    "query-stopped": stopped,
+    "code_search-lookup": _looking,
+    "agent": _agent,
+    "agent-compacting": _compacting,
+    "agent-asking": _asking,
+    "agent-cancelled": _cancelled,
+    "job": _job,
+    "conversation-closed": _talk_closed,
+    "conversation-waiting": _talk_waiting,
+    "conversation-long": _talk_long,
+    "conversation-renewed": _talk_renewed,
+}

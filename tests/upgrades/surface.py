@@ -1,0 +1,154 @@
+"""Lists everything that users' code, scripts and histories can name, as entries that can be compared.
+
+Signatures are read from the source, since Python versions print the same annotation differently. An optional
+keyword, field or flag is an entry of its own, so adding one changes no other entry.
+"""
+
+import ast
+import functools
+import importlib
+import inspect
+import pkgutil
+import re
+import sys
+from collections.abc import Mapping
+
+import click
+
+from ditto_activities._bundled import bundled
+from ditto_activities._nodes import HANDLERS
+from ditto_cli._main import _dittoctl
+from ditto_runtime._components import Components
+
+_PACKAGES = ("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev", "ditto_cli")
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def differences(saved, now):
+    """Give the breaks, and the additions."""
+    breaks = [f"removed {name}" for name in saved if name not in now]
+    breaks += [
+        f"changed {name}: {was} -> {now[name]}" for name, was in saved.items() if now.get(name, was) != was
+    ]
+    return breaks, [f"added {name}" for name in now if name not in saved]
+
+
+def api():
+    entries = {}
+    for module in _modules(_PACKAGES, lambda name: "._" not in name):
+        for name in getattr(module, "__all__", ()):
+            entries |= _describe(f"{module.__name__}.{name}", getattr(module, name))
+    return entries
+
+
+def names():
+    found = Components().add(bundled())
+    entries = {f"workflow {name}": "" for name in found.workflows}
+    entries |= {f"tool {name}": tool.effect for name, tool in found.tools.items()}
+    entries |= {f"activity {node.name} {node.operation or ''}".strip(): "" for node, _ in HANDLERS}
+    # Handlers are set while a workflow runs, under names that are module constants.
+    for module in _modules(_PACKAGES[:2], lambda _: True):
+        for value in vars(module).values():
+            if (
+                isinstance(value, str)
+                and re.fullmatch(r"ditto\.[a-z_.]+", value)
+                and value not in found.workflows
+            ):
+                entries[f"update, signal or query {value}"] = ""
+    return entries
+
+
+def cli():
+    entries, context = {}, click.Context(_dittoctl)
+    for name in _dittoctl.list_commands(context):
+        parameters = _dittoctl.get_command(context, name).params
+        arguments = [each for each in parameters if isinstance(each, click.Argument)]
+        needed = [each.opts[0] for each in parameters if each.required and each not in arguments]
+        shapes = [
+            f"{each.name.upper()}{'...' * (each.nargs != 1)}{'?' * (not each.required)}" for each in arguments
+        ]
+        entries[name] = " ".join([*shapes, *needed])
+        for option in (each for each in parameters if each not in arguments):
+            kind = "flag" if option.is_flag else "value, repeatable" if option.multiple else "value"
+            if isinstance(option.default, str | int | float) and not option.is_flag:
+                kind += f", default {option.default}"
+            entries |= {f"{name} {flag}": kind for flag in [*option.opts, *option.secondary_opts]}
+            entries |= {
+                f"{name} {option.opts[-1]} {choice}": "choice"
+                for choice in getattr(option.type, "choices", ())
+            }
+    return entries
+
+
+def _modules(packages, wanted):
+    for name in filter(wanted, packages):
+        yield (module := importlib.import_module(name))
+        inside = pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}.")
+        yield from _modules([each.name for each in inside], wanted)
+
+
+def _describe(path, value):
+    if inspect.isclass(value) and _is_ours(value):
+        return _class(path, value)
+    if inspect.isfunction(function := inspect.unwrap(value)):
+        return _signatures(path, _definitions(function))
+    if isinstance(value, Mapping):
+        return {path: "mapping"} | {f"{path}[{key}]": type(each).__name__ for key, each in value.items()}
+    if type(value).__module__ in ("typing", "types"):
+        return {path: "type"}
+    return {path: repr(value) if isinstance(value, str | int) else type(value).__name__}
+
+
+def _is_ours(value):
+    return value.__module__.startswith(_PACKAGES)
+
+
+@functools.cache
+def _source(module):
+    return ast.parse(inspect.getsource(sys.modules[module])).body
+
+
+def _definitions(value):
+    """There are several for a function with overloads, and none for a class that a call has made."""
+    return [node for node in _source(value.__module__) if getattr(node, "name", None) == value.__name__]
+
+
+def _class(path, kind):
+    required = [name for name, field in getattr(kind, "model_fields", {}).items() if field.is_required()]
+    entries = {path: f"class, requires {', '.join(sorted(required))}" if required else "class"}
+    for base in filter(_is_ours, reversed(kind.__mro__)):
+        body = [node for definition in _definitions(base) for node in definition.body]
+        for node in body:
+            if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
+                entries[f"{path}.{node.target.id}"] = ast.unparse(node).partition(": ")[2]
+            elif isinstance(node, _FUNCTIONS) and (not node.name.startswith("_") or node.name.endswith("__")):
+                overloads = [each for each in body if getattr(each, "name", None) == node.name]
+                entries |= _signatures(f"{path}.{node.name}", overloads)
+                for target in ast.walk(node) if node.name == "__init__" else ():
+                    is_set = isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store)
+                    if is_set and not target.attr.startswith("_"):
+                        entries.setdefault(f"{path}.{target.attr}", "attribute")
+    return entries
+
+
+def _signatures(path, overloads):
+    entries, shapes = {}, []
+    for node in overloads:
+        given = node.args
+        keywords = list(zip(given.kwonlyargs, given.kw_defaults, strict=True))
+        for keyword, default in keywords:
+            if default is not None:
+                entries[f"{path}({keyword.arg}=)"] = f"{ast.unparse(keyword)} = {ast.unparse(default)}"
+        needed = [keyword for keyword, default in keywords if default is None]
+        fixed = ast.arguments(
+            given.posonlyargs,
+            given.args,
+            given.vararg,
+            needed,
+            [None] * len(needed),
+            given.kwarg,
+            given.defaults,
+        )
+        returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+        shapes.append(f"{'async ' * isinstance(node, ast.AsyncFunctionDef)}({ast.unparse(fixed)}){returns}")
+    return entries | {path: " | ".join(shapes)}
