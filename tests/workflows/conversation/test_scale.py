@@ -70,7 +70,7 @@ async def test_500_conversations_wait_through_a_worker_restart(serve, model):
         evidence = {"turn_id": turn, "quote": said}
         return {"intent": "request", name: said, "evidence": {"intent": evidence, name: evidence}}
 
-    model.script, at_once = words, asyncio.Semaphore(16)
+    model.script, at_once = words, asyncio.Semaphore(8)
 
     async def send(ditto, number, text, revision, token=None):
         async with at_once:
