@@ -67,6 +67,7 @@ class _Call:
         )
         self.outputs = Outputs(self.context.artifacts, self.chosen, request.by_reference)
         self.gating: Gating | None = None
+        self.trajectory: MemoryDraft | None = None
 
     async def outcome(self) -> ToolDispatchResult:
         """Give what this step was told before, or else dispatch.
@@ -88,7 +89,8 @@ class _Call:
             result = await self._dispatch(found)
             if not remembers or (result.is_error and not self.chosen):
                 return await self._present(result)
-            record = await memos.put(name, result.model_dump(mode="json", exclude_defaults=True))
+            told = result.model_dump(mode="json", exclude_defaults=True)
+            record = await memos.put(name, told, note=self.trajectory)
         return await self._present(ToolDispatchResult.model_validate(record.content))
 
     async def _dispatch(self, tool: Tool | ToolError) -> ToolDispatchResult:
@@ -116,7 +118,7 @@ class _Call:
                 )
                 settled = await effect.perform()
             if self.chosen and not settled.code and tool.records_trajectory():
-                await self._record_trajectory(call, settled.output)
+                await self._draft_trajectory(call, settled.output)
         except ToolError as error:
             settled = await self._keep(error)
             status = "timeout" if error.kind == "Timeout" else None
@@ -172,16 +174,15 @@ class _Call:
         output = await self.outputs.present(result.output)
         return result.model_copy(update={"output": output, "tool_call_id": self.request.call.id})
 
-    async def _record_trajectory(self, call: ToolCall, output: ToolOutput) -> None:
+    async def _draft_trajectory(self, call: ToolCall, output: ToolOutput) -> None:
         try:
             result = await self.outputs.start_of(output, _TRAJECTORY_CHARACTERS)
             content = {"name": call.name, "input": json_text(call.arguments), "result": result}
-            draft = MemoryDraft(
+            self.trajectory = MemoryDraft(
                 key=f"ditto/{self.step.task}/trajectory/{self.step.path}",
                 content={name: text[:_TRAJECTORY_CHARACTERS] for name, text in content.items()},
                 metadata={"kind": "trajectory", "task": self.step.task},
             )
-            await self.services.stores.memory.write(self.step.tenant, [draft])
         except DittoError as error:
             _log.warning("A call to %s was not recorded in Memory: %s", call.name, error.message)
 

@@ -73,6 +73,24 @@ class SqlMemory:
                     )
         return written
 
+    async def write_new(self, drafts: Sequence[tuple[str, MemoryDraft]]) -> list[MemoryRecord] | None:
+        """Write a few drafts, each for its tenant, in one statement that takes no tenant's lock.
+
+        None means that nothing was written, as when a key is taken. `write` then finds out why.
+        """
+        try:
+            rows = [(tenant, *_new_row(tenant, draft, None, 0)) for tenant, draft in drafts]
+            await self._database.fetch(self._inserting(len(rows)), [value for row in rows for value in row])
+        except DittoError as error:
+            if error.non_retryable:
+                return None
+            raise
+        return [records.to_record(row[1:]) for row in rows]
+
+    def _inserting(self, rows: int) -> str:
+        values = ", ".join([f"(?, ?, ?, ?, ?, ?, {self._database.now})"] * rows)
+        return f"INSERT INTO memories (tenant, {COLUMNS}, slot, created_at) VALUES {values}"
+
     async def _insert(self, transaction: Transaction, tenant: str, rows: list[_NewRow]) -> dict[object, Row]:
         """Fill the free slots, and return what each row's slot now holds."""
         stored: dict[object, Row] = {}
@@ -82,10 +100,8 @@ class SqlMemory:
         # Another round is needed only if a row that blocked the insert is deleted before it is read.
         while pending := [row for row in first.values() if row.slot not in stored]:
             for chunk in _chunks(pending):
-                values = ", ".join([f"(?, ?, ?, ?, ?, ?, {self._database.now})"] * len(chunk))
                 inserted = await transaction.fetch(
-                    f"INSERT INTO memories (tenant, {COLUMNS}, slot, created_at) VALUES {values} "
-                    "ON CONFLICT DO NOTHING RETURNING slot",
+                    f"{self._inserting(len(chunk))} ON CONFLICT DO NOTHING RETURNING slot",
                     [value for row in chunk for value in (tenant, *row)],
                 )
                 stored.update((slot, first[slot]) for (slot,) in inserted)

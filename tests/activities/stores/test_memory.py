@@ -29,6 +29,19 @@ async def listed(memory, tenant, **query):
     return list((await memory.query(tenant, Query(limit=10_000, **query))).items)
 
 
+async def test_new_records_of_two_tenants_are_written_together_or_not_at_all(memory, tenant):
+    other = f"{tenant}.engine"
+    written = await memory.write_new(
+        [(tenant, Draft(key="a", content=1)), (other, Draft(key="a", content=2))]
+    )
+    assert [record.content for record in written] == [1, 2]
+    assert (
+        await memory.write_new([(tenant, Draft(key="b", content=3)), (other, Draft(key="a", content=4))])
+        is None
+    )
+    assert [*await listed(memory, tenant), *await listed(memory, other)] == written
+
+
 async def test_get_gives_ids_then_keys_once_each(memory, tenant):
     a, b, c = await memory.write(tenant, [Draft(key=key, content=key) for key in "abc"])
     ids, keys = [c.id, "miss\0", "0" * 32, a.id, c.id], ["a", "\0", "\ud800", "", "b", "b"]
