@@ -1,6 +1,6 @@
 """The product's overhead beside its peers', on one job with a scripted model. See docs/benchmarks.md.
 
-Prints Markdown tables, and exits 1 if a target is missed.
+Prints Markdown tables, and exits 1 if a target is missed or a measure fails.
 """
 
 import argparse
@@ -14,13 +14,12 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from overhead import measures, tables
 from overhead.arena import Arena
 from platformdirs import user_cache_path
-from temporalio.client import Client
 
 from ditto_dev._stack import Stack
 
@@ -40,25 +39,25 @@ def peers_python(peers, folder):
     return python
 
 
-async def healthy(address):
-    """The server listens a moment before it serves."""
-    for _ in range(600):
-        with suppress(RuntimeError):
-            return await Client.connect(address)
-        await asyncio.sleep(0.1)
-    sys.exit("Temporal did not start.")
-
-
 def measure(arena, names, quick):
-    taken, figures = [], defaultdict(dict)
-    for name in names:
-        start = time.monotonic()
-        taken.append(getattr(measures, name)(arena, quick))
+    """Give the figures, and the measures that failed. One failure does not cost the other figures."""
+    figures, failed = defaultdict(dict), []
+    steps = [(name, partial(getattr(measures, name), arena, quick)) for name in names]
+    while steps:
+        (name, step), start = steps.pop(0), time.monotonic()
+        try:
+            rows = step()
+        except (RuntimeError, OSError, subprocess.SubprocessError) as error:
+            print(f"{name} failed: {error} {getattr(error, 'stderr', '')}", file=sys.stderr)
+            failed.append(name)
+            continue
         print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
-    for rows in taken:
-        for row, values in (rows() if callable(rows) else rows).items():
+        if callable(rows):
+            steps.append((name, rows))
+            continue
+        for row, values in rows.items():
             figures[row] |= values
-    return dict(figures)
+    return dict(figures), failed
 
 
 async def main():
@@ -79,12 +78,14 @@ async def main():
     print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, scripted model.\n")
     with tempfile.TemporaryDirectory() as home:
         async with Stack(Path(home)) as stack:
-            await healthy(stack.temporal_address)
             with Arena(stack, Path(home), peers, python) as arena:
-                figures = measure(arena, [name for name in MEASURES if name in options.only], options.quick)
+                chosen = [name for name in MEASURES if name in options.only]
+                figures, failed = measure(arena, chosen, options.quick)
     text, met = tables.report(figures)
     print(text)
-    return 0 if met else 1
+    if failed:
+        print(f"\nNot measured: {', '.join(failed)}.")
+    return 0 if met and not failed else 1
 
 
 if __name__ == "__main__":

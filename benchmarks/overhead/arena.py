@@ -45,7 +45,8 @@ class Contestant:
     def reply(self):
         ready = select.select([self.process.stdout], [], [], _PATIENCE_SECONDS)[0]
         if not ready or not (line := self.process.stdout.readline()):
-            sys.exit(f"{self.name} gave no reply.")
+            self.kill()  # A late reply would pass for the next one.
+            raise RuntimeError(f"{self.name} gave no reply.")
         return json.loads(line)
 
     def ask(self, *order):
@@ -82,7 +83,8 @@ class Arena(ExitStack):
         if name not in self.running:
             staged = self[STAGED] if name == EMPTY else None
             variant = staged and json.dumps(staged.ask("shape", staged.ask("task")))
-            self.running[name] = self.start(name, self.new_state(), variant=variant)
+            state = str(self.home) if name == INLINE else self.new_state()  # dittoctl reads its stores.
+            self.running[name] = self.start(name, state, variant=variant)
             self.running[name].ask("task")
         return self.running[name]
 
@@ -108,7 +110,7 @@ class Arena(ExitStack):
                 if condition(effects := json.load(reply)["effects"]):
                     return effects
             time.sleep(0.05)
-        sys.exit(f"The mock model never saw what task {task!r} should have done.")
+        raise RuntimeError(f"The mock model never saw what task {task!r} should have done.")
 
     def _spawn(self, argv, env):
         pipe = subprocess.PIPE

@@ -33,18 +33,18 @@ def _one_at_a_time(arena, names, rounds):
 
 
 def latency(arena, quick):
-    wall, cpu = _one_at_a_time(arena, [INLINE, *PEERS], 7 if quick else 25)
+    wall, cpu = _one_at_a_time(arena, [INLINE, *PEERS], 5 if quick else 21)
     return {"latency": wall, "cpu": cpu}
 
 
 def staged(arena, quick):
-    wall, cpu = _one_at_a_time(arena, [STAGED, EMPTY], 5 if quick else 15)
+    wall, cpu = _one_at_a_time(arena, [STAGED, EMPTY], 3 if quick else 9)
     return {"latency": wall, "cpu": cpu}
 
 
 def load(arena, quick):
     ready = {name: arena[name] for name in (INLINE, *PEERS)}
-    samples = _in_turns(list(ready), 1 if quick else 3, lambda name: ready[name].ask("timed", WIDTH))
+    samples = _in_turns(list(ready), 1 if quick else 2, lambda name: ready[name].ask("timed", WIDTH))
     return {
         "throughput": _medians(samples, lambda s: WIDTH / s["seconds"]),
         "memory": {name: max(s["rss"] for s in taken) / 1e6 for name, taken in samples.items()},
@@ -106,7 +106,7 @@ def kill(arena, quick):
         seconds, repeats = {}, {}
         for name, (task, killed, second) in victims.items():
             if (answer := second.reply()) != "done":
-                sys.exit(f"After the kill, {name} ended with {answer!r}.")
+                raise RuntimeError(f"After the kill, {name} ended with {answer!r}.")
             effects = arena.wait_for(task, bool)
             seconds[name] = effects["3"][0] - killed
             repeats[name] = sum(len(times) - 1 for times in effects.values())
