@@ -69,7 +69,7 @@ services:
 
   seaweedfs:
     image: chrislusf/seaweedfs:4.18
-    command: server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.ip.bind=0.0.0.0 -master.telemetry=false
+    command: server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -master.telemetry=false
     restart: unless-stopped
     environment:
       AWS_ACCESS_KEY_ID: ditto
@@ -79,7 +79,9 @@ services:
     healthcheck:  # It also makes the bucket.
       test:
         - CMD-SHELL
-        - printf 's3.bucket.create -name ditto\ns3.bucket.list\n' | weed shell -master 127.0.0.1:9333 | grep -q 'ditto.*size'
+        - >-
+          echo s3.bucket.list | weed shell -master 127.0.0.1:9333 | grep -q 'ditto.*size'
+          || { echo s3.bucket.create -name ditto | weed shell -master 127.0.0.1:9333; exit 1; }
       interval: 15s
       retries: 12
 

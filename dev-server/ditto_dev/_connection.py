@@ -90,7 +90,7 @@ async def connect(
         config["plugins"], config["data_converter"] = [DittoPlugin()], converter
         config["interceptors"] = held.enter_context(tracing(notice or logging.getLogger("ditto").warning))
         try:
-            client = await asyncio.wait_for(_client(config, patient=stack is not None), _CONNECT_SECONDS)
+            client = await asyncio.wait_for(Client.connect(**config), _CONNECT_SECONDS)
         except (RuntimeError, ValueError, TimeoutError) as error:
             reason = " ".join(str(error).split())[:300] or f"no answer in {_CONNECT_SECONDS} s"
             raise DittoError(
@@ -102,13 +102,3 @@ async def connect(
             yield Connection(client, settings, stack)
         except MissingKey as error:
             raise DittoError("MISSING_KEY", str(error)) from None
-
-
-async def _client(config: ClientConnectConfig, *, patient: bool) -> Client:
-    while True:
-        try:
-            return await Client.connect(**config)
-        except RuntimeError:
-            if not patient:  # The embedded server listens a moment before it is healthy.
-                raise
-            await asyncio.sleep(0.05)
