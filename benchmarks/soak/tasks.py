@@ -62,7 +62,8 @@ class Tasks:
         [path] = _QUERY.write(folder)
         with closing(sqlite3.connect(path)) as database:  # New bytes, which no worker has cached.
             database.execute(f"PRAGMA user_version = {int(id.rpartition('-')[2])}")
-        request = Request(sources=(await store_source(path, self._ditto.artifacts),), **_QUERY.request)
+        source = await store_source(path, self._ditto.artifacts)
+        request = Request(sources=(source,), instruction=_QUERY.request["instruction"])
         result = await self._finish(_QUERY.mode.run, request, id, layout)
         files = {file.file: file.sha256 for file in result.files}
         await export_files(files, self._ditto.artifacts, folder / "out")
