@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.worker import Worker
 
 from ditto_activities._bundled import bundled
@@ -25,12 +26,13 @@ from ._output import Output
 from ._session import connected
 
 RESUME = "Run its command again with the same --id, or start a worker on its queue."
-_CANCEL_SECONDS = 30
+_CANCEL_SECONDS = 60
 
 
-@activity.defn(name="ditto.never_called")
-async def _never_called() -> None:
-    """A worker without any activity cannot even replay a history that has local ones."""
+@activity.defn(dynamic=True)
+async def _refuse(arguments: Sequence[RawValue]) -> None:
+    """Stand in for every local activity, since a worker replays only those that it has."""
+    raise DittoError("CANCELLED", "The task was cancelled.")
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Found:
                 self.connection.client,
                 task_queue=self.info.task_queue,
                 plugins=[DittoPlugin(self.components.workflows.values())],
-                activities=[_never_called],
+                activities=[_refuse],
                 no_remote_activities=True,
                 disable_eager_activity_execution=True,
             ):
