@@ -1,0 +1,157 @@
+"""`dittoctl run` as a new user meets it. Each test is a journey, since each command costs a process."""
+
+import asyncio
+import json
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from ditto_dev._stack import Stack
+from tests.cli.driver import Cli, until
+from tests.workflows.analysis.shop import PLAN, QUESTION, ROWS, answer, make_shop, plan, replies
+
+QUERY = ("run", "query", "shop.sqlite", "orders.csv", "-i", QUESTION)
+MODE = """
+import asyncio, dataclasses, pathlib
+from ditto_runtime import tool
+from ditto_workflows.analysis import MODES, Check
+
+@tool(effect="read", controller_only=True)
+async def audit(check: Check) -> None:
+    pathlib.Path("auditing").touch()
+    await asyncio.sleep(600)
+
+AUDITED = dataclasses.replace(MODES["query"], name="audited", checks=[audit])
+"""
+
+
+@pytest.fixture
+def cli(stack, model, tmp_path):
+    make_shop(tmp_path)
+    (tmp_path / "plan.json").write_text(json.dumps(PLAN))
+    return Cli(stack.home, tmp_path, dict(model.env))
+
+
+@pytest.fixture
+def explaining(model):
+    """Make the model hold its explanation. Gives the events `asked` and `released`."""
+    asked, released = threading.Event(), threading.Event()
+
+    def reply(request):
+        if request.schema_name != "Plan":
+            asked.set()
+            released.wait(300)
+        return replies(request)
+
+    model.script = reply
+    yield asked, released
+    released.set()
+
+
+def has_ended(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def test_after_kill_9_no_server_is_left_and_the_same_command_resumes(cli, model, explaining, tmp_path):
+    asked, released = explaining
+    cli.home = tmp_path / "home"
+    command = (*QUERY, "--id", "q", "--out", "out")
+    async with cli.start(*command) as first:
+        await until(lambda: asked.is_set() or first.code is not None)
+        servers = [psutil.Process(pid) for pid in Stack.running(cli.home).pids.values()]
+        await first.end(signal.SIGKILL)
+    await until(lambda: all(map(has_ended, servers)))
+    released.set()
+
+    # The second command shares the servers that the first one starts, or the other way round.
+    resumed, other = await asyncio.gather(
+        cli.run(*command), cli.json(*QUERY, "--plan", "plan.json", "--no-explain", "--layout", "inline")
+    )
+    assert resumed.code == 0 and "Resuming" in resumed.stderr, resumed
+    assert "North leads with $42.00." in resumed.stdout and "out/report.html" in resumed.stdout
+    steps = [line[2:] for line in resumed.stderr.splitlines() if line.startswith("✓")][:-1]
+    assert steps == ["Restore", "Material", "Context", "Plan", "Execute", "Explain", "Deliver"]
+    assert "North,4200" in (tmp_path / "out" / "result.csv").read_text()
+    assert (other["outcome"]["result"]["rows"], other["interpretation"]) == (ROWS, None)
+    assert [request.schema_name for request in model.requests].count("Plan") == 1
+    assert Stack.running(cli.home) is None
+
+
+async def test_after_ctrl_c_the_task_can_be_seen_and_cancelled_with_no_worker(
+    cli, explaining, tenant, layout
+):
+    asked, _ = explaining
+    task = ("q", "--tenant", tenant)
+    async with cli.start(*QUERY, "--layout", layout, "--id", *task) as running:
+        await until(lambda: asked.is_set() or running.code is not None)
+        await running.end(signal.SIGINT)
+    assert running.code == 130 and f"dittoctl cancel q --tenant {tenant}" in running.stderr, running
+    status = await cli.run("status", *task)
+    assert "✓ Execute\n… Explain\nIt has no worker." in status.stdout, status
+    assert (await cli.json("cancel", *task))["status"] == "cancelled"
+
+
+async def test_a_repair_is_shown_and_a_stopped_task_continues(cli, model, tenant):
+    model.script = [plan("SELECT nothing FROM nowhere"), PLAN, answer()]
+    command = (*QUERY, "--layout", "inline", "--tenant", tenant, "--id", "q")
+    stopped = await cli.run(*command, "--stop-after", "outcome", "--json")
+    assert (stopped.code, stopped.json) == (0, {"task_id": "q", "status": "stopped", "stage": "outcome"})
+    assert "\n✗ Execute  " in stopped.stderr and "✓ Plan (repair 1)\n✓ Execute\n" in stopped.stderr, stopped
+    done = await cli.json(*command)
+    assert (done["status"], done["outcome"]["result"]["rows"], len(model.requests)) == ("completed", ROWS, 3)
+
+
+async def test_an_ambiguous_file_is_bad_input_until_a_flag_settles_it(cli, tenant, tmp_path):
+    (tmp_path / "days.csv").write_text("day;zip\n01/02/2026;1234\n03/04/2026;5678\n")
+    (tmp_path / "plan.json").write_text(json.dumps(plan("SELECT day, zip FROM days LIMIT 1")))
+    command = ("run", "query", "days.csv", "--plan", "plan.json", "--no-explain", "--layout", "inline")
+    cli.env = {}  # No model is needed.
+    refused, read, detached = await asyncio.gather(
+        cli.json(*command, code=2),
+        cli.json(*command, "--date-order", "dmy", "--text", "zip", "--delimiter", "semicolon"),
+        cli.json(*command, "--detach", code=2),
+    )
+    assert refused["error"]["code"] == "AMBIGUOUS_INPUT" and "--date-order" in refused["error"]["message"]
+    assert read["outcome"]["result"]["rows"] == [["2026-02-01", "1234"]]
+    assert detached["error"]["code"] == "NO_WORKER"
+
+
+async def test_with_temporal_address_a_detached_task_waits_for_your_worker(cli, stack, serve, model, tenant):
+    model.script = replies
+    cli.env = {"TEMPORAL_ADDRESS": stack.temporal_address, "DITTO_TASK_QUEUE": tenant}
+    task = ("q", "--tenant", tenant)
+    detached = await cli.run(*QUERY, "--layout", "inline", "--detach", "--id", *task)
+    assert detached.code == 0 and f"No worker polls the task queue {tenant}" in detached.stderr, detached
+    async with serve():
+        assert (await cli.json("result", *task))["outcome"]["result"]["rows"] == ROWS
+
+
+async def test_code_that_changed_under_a_task_is_named_and_not_waited_for(cli, tenant, tmp_path):
+    (tmp_path / "audited.py").write_text(MODE)
+    task = ("q", "--tenant", tenant, "--load", "audited.py")
+    command = ("run", "audited", *QUERY[2:4], "--plan", "plan.json", "--no-explain", "--id", *task)
+    async with cli.start(*command) as running:
+        await until(lambda: (tmp_path / "auditing").exists() or running.code is not None)
+        await running.end(signal.SIGTERM)
+    assert running.code == 130, running
+    (tmp_path / "audited.py").write_text(MODE.replace("checks=[audit]", "checks=[]").replace("600", "0"))
+    error = (await cli.json(*command, code=1))["error"]
+    assert error["code"] == "TASK_BLOCKED" and "The code has changed" in error["message"]
+
+
+def test_help_imports_no_heavy_library():
+    code = (
+        "import atexit, sys, ditto_cli\n"
+        "atexit.register(lambda: print(sorted({'temporalio', 'pydantic', 'click'} & sys.modules.keys())))\n"
+        "ditto_cli.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0 and "approve" in done.stdout
+    assert done.stdout.splitlines()[-1] == "['click']"
