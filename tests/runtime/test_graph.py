@@ -130,7 +130,7 @@ def test_mypy_catches_mistakes_in_a_users_graph(tmp_path):
     (tmp_path / "wrong.py").write_text(program.replace('"pay", refund, g.input', '"pay", refund, "A-17"'))
     files = [str(tmp_path / name) for name in ("good.py", "typo.py", "wrong.py")]
     checked = subprocess.run(
-        [sys.executable, "-m", "mypy", "--follow-imports=silent", *files],
+        [sys.executable, "-m", "mypy", *files],
         cwd=ROOT,
         capture_output=True,
         text=True,
