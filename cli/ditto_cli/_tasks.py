@@ -67,7 +67,7 @@ class Found:
         progress = await replay_progress(history, self.components.workflows.values())
         if progress is None:
             return None
-        answered = []  # Signals that no worker has seen are answers all the same.
+        answered: list[str] = []  # Signals that no worker has seen are answers all the same.
         for event in history.events:
             signal = event.workflow_execution_signaled_event_attributes
             if event.HasField("workflow_task_completed_event_attributes"):
