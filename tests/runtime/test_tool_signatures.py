@@ -169,8 +169,6 @@ def build(g: Builder[int]) -> None:
 def test_static_types(tmp_path, pytestconfig):
     """Under --strict an unused `type: ignore` is an error, so each one proves that a mistake is caught."""
     (tmp_path / "typed.py").write_text(TYPED)
-    cache = pytestconfig.rootpath / ".mypy_cache" / "typed"
-    options = "--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={cache}"
-    command = [sys.executable, "-m", "mypy", *options, tmp_path / "typed.py"]
+    command = [sys.executable, "-m", "mypy", "--strict", tmp_path / "typed.py"]
     checked = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
     assert checked.returncode == 0, checked.stdout + checked.stderr
