@@ -5,10 +5,14 @@ from collections import Counter
 from types import SimpleNamespace
 
 import pytest
+from temporalio.client import Client
+from temporalio.worker import Worker
 
 from benchmarks.soak.cluster import FAULTS
 from benchmarks.soak.target import Target
 from benchmarks.soak.verdict import effect_problems, memory_problems
+from ditto_activities import Settings, WorkerPlugin
+from ditto_runtime import DittoPlugin
 from tests.servers import PostgresServer, S3Server
 from tests.support import ROOT
 
@@ -28,6 +32,15 @@ def test_short_soak(tmp_path):
     assert figures["faults"] == Counter(FAULTS)
     assert figures["reports_verified"] == 12
     assert figures["effects_applied"]["idempotent"] == figures["effects_applied"]["reconcilable"] == 12
+
+
+async def test_a_setting_bounds_the_workflow_cache(stack, tenant, monkeypatch):
+    client = await Client.connect(stack.temporal_address, plugins=[DittoPlugin()])
+    for text, expected in (("48", 48), ("", 300)):
+        monkeypatch.setenv("DITTO_CACHED_WORKFLOWS", text)
+        plugin = WorkerPlugin(settings=Settings.load(home=stack.home))
+        async with Worker(client, task_queue=tenant, plugins=[plugin], max_cached_workflows=300) as worker:
+            assert worker.config(active_config=True)["max_cached_workflows"] == expected
 
 
 def test_the_verdict_notices_each_wrong_effect():

@@ -56,6 +56,8 @@ class WorkerPlugin(SimplePlugin):
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        if self._settings.cached_workflows is not None:
+            config["max_cached_workflows"] = self._settings.cached_workflows
         return self._workflows.configure_worker(super().configure_worker(config))
 
     async def _open(self) -> Services:

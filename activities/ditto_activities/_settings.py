@@ -136,6 +136,8 @@ class Settings(BaseSettings):
     """The same for `sandboxed` tools."""
     encryption_keys: SecretStr | None = None
     """`NAME:KEY` pairs joined by commas. The first encrypts history."""
+    cached_workflows: int | None = Field(default=None, ge=2)
+    """None leaves the `Worker`'s own `max_cached_workflows`."""
     context_ttl_seconds: int = Field(default=3600, gt=0)
     context_prefix: str = "ditto:context:"
     allowed_tools: tuple[str, ...] | None = None

@@ -88,6 +88,7 @@ class Soak:
         return {
             "model": "scripted",
             "seed": self._options.seed,
+            "cached_workflows": self._options.cached,
             "seconds": round(time.monotonic() - self._began),
             "finished": self._finished,
             "layouts": self._layouts,
@@ -114,7 +115,7 @@ class Soak:
 
 
 async def _soak(folder, options):
-    async with cluster(folder, script, options.seed) as running:
+    async with cluster(folder, script, options.seed, options.cached) as running:
         return await Soak(running, folder, options).run()
 
 
@@ -124,6 +125,7 @@ def main():
     parser.add_argument("--faults", type=int, default=42, help="faults to cause; 7 have every kind")
     parser.add_argument("--seed", type=int, default=1, help="decides the faults' order, places and lengths")
     parser.add_argument("--concurrency", type=int, default=24, help="tasks in flight")
+    parser.add_argument("--cached", type=int, default=48, help="workflows that a worker keeps in memory")
     parser.add_argument("--longest", type=int, default=20, help="seconds that a fault may last")
     parser.add_argument("--stuck", type=int, default=300, help="seconds after which a task is stuck")
     parser.add_argument("--minutes", type=int, default=60, help="when to give up on the whole run")

@@ -83,7 +83,7 @@ class Cluster:
 
 
 @asynccontextmanager
-async def cluster(folder, script, seed):
+async def cluster(folder, script, seed, cached):
     """Start everything on loopback. This replaces whatever the environment had configured."""
     for name in list(os.environ):
         if name.startswith(("DITTO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_", "AWS_", "OTEL_")):
@@ -103,7 +103,7 @@ async def cluster(folder, script, seed):
                 path.mkdir(parents=True)
             worker = WorkerProcess(
                 f"{__package__}.target:TOOLS",
-                settings=Settings.load(home=own["home"], workspace=own["workspace"]),
+                settings=Settings.load(home=own["home"], workspace=own["workspace"], cached_workflows=cached),
                 address=stack.temporal_address,
                 task_queue="soak",
                 env={"TMPDIR": str(own["temp"]), "DITTO_HOME": str(own["home"])},
