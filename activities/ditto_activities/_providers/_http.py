@@ -1,10 +1,8 @@
 """Connections to model servers."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from importlib.util import find_spec
 from ssl import SSLContext
 
 import httpx
@@ -42,9 +40,6 @@ class Clients:
         return httpx.create_ssl_context()
 
     def _open(self) -> httpx.AsyncClient:
-        # httpcore tries this import four times a request. Noting its absence saves a search of the path each time.
-        if "sniffio" not in sys.modules and find_spec("sniffio") is None:
-            sys.modules["sniffio"] = None  # type: ignore[assignment]
         client = httpx.AsyncClient(
             headers={"content-type": "application/json"},
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
