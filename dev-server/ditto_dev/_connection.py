@@ -87,10 +87,11 @@ async def connect(
             )
             config = {"target_host": stack.temporal_address}
             settings = settings.model_copy(update={"redis_url": settings.redis_url or stack.redis_url})
-        config["plugins"], config["data_converter"] = [DittoPlugin()], converter
-        config["interceptors"] = held.enter_context(tracing(notice or logging.getLogger("ditto").warning))
+        config["plugins"] = [DittoPlugin()]
+        interceptors = held.enter_context(tracing(notice or logging.getLogger("ditto").warning))
         try:
-            client = await asyncio.wait_for(Client.connect(**config), _CONNECT_SECONDS)
+            connecting = Client.connect(**config, data_converter=converter, interceptors=interceptors)
+            client = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
         except (RuntimeError, ValueError, TimeoutError) as error:
             reason = " ".join(str(error).split())[:300] or f"no answer in {_CONNECT_SECONDS} s"
             raise DittoError(
