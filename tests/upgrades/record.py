@@ -164,7 +164,7 @@ def main():
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # Some tasks are meant to fail.
     with tempfile.TemporaryDirectory(prefix="ditto-record-") as folder, chdir(folder):
         asyncio.run(record(Path(folder).resolve(), only))
-    snapshots = [sys.executable, "-m", "pytest", "-qs", "tests/upgrades/test_snapshots.py"]
+    snapshots = [sys.executable, "-m", "pytest", "-qs", "-n0", "tests/upgrades/test_snapshots.py"]
     return subprocess.run(snapshots, cwd=ROOT, env=os.environ | {"UPDATE_SNAPSHOTS": "1"}).returncode
 
 
