@@ -30,7 +30,8 @@ def refuse(event, arguments):
 sys.addaudithook(refuse)
 for name in sys.argv[1:]:
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
-        if not module.name.endswith(("__main__", "pytest_plugin")):
+        # _figure loads matplotlib, which builds its font cache. So only drawing a chart may import it.
+        if not module.name.endswith(("__main__", "pytest_plugin", "_figure")):
             try:
                 importlib.import_module(module.name)
             except ModuleNotFoundError as error:
