@@ -5,6 +5,7 @@ import os
 import random
 from collections import Counter, defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle
 
 import psutil
 
@@ -18,6 +19,7 @@ from .target import Target
 FAULTS = ("kill", "kill", "freeze", "freeze survivor", "redis", "postgres", "temporal")
 _SECONDS = (1, 2, 4, 8, 8, 20)  # Leases last 6 s, and a store is tried for about 13 s.
 _AIM_SECONDS = 3
+_EFFECTS = ("once", "reconcilable", "idempotent")
 
 
 class Cluster:
@@ -27,6 +29,7 @@ class Cluster:
         self.target, self.workers, self.ditto = target, workers, workers[0].ditto
         self.struck = Counter()
         self.mid_effect = 0
+        self._aims = cycle(_EFFECTS)
         self._stack, self._postgres, self._random = stack, postgres, random.Random(seed)
         self._survivor = psutil.Process(workers[0].pid)
         self._busy = defaultdict(asyncio.Lock)
@@ -55,7 +58,7 @@ class Cluster:
         async with self._busy[worker]:
             if not worker.running:
                 raise RuntimeError(f"A worker ended by itself, with status {await worker.wait()}.")
-            self.mid_effect += self.target.waiting[worker.pid] > 0
+            self.mid_effect += any(self.target.waiting[worker.pid, kind] for kind in _EFFECTS)
             await worker.kill() if fault == "kill" else worker.freeze()
             begun.set()
             await asyncio.sleep(seconds)
@@ -73,10 +76,14 @@ class Cluster:
             self._stack.resume(server) if up else self._stack.pause(server)
 
     async def _aim(self, workers):
-        """Prefer a worker that is in the middle of an effect, which chance alone would seldom hit."""
+        """Prefer a worker that is in the middle of an effect, which chance alone would seldom hit.
+
+        The kinds take turns, or the one that agents call first would be hit every time.
+        """
+        kind = next(self._aims)
         for _ in range(_AIM_SECONDS * 50):
             for worker in workers:
-                if self.target.waiting[worker.pid] and not self._busy[worker].locked():
+                if self.target.waiting[worker.pid, kind] and not self._busy[worker].locked():
                     return worker
             await asyncio.sleep(0.02)
         return min(self._random.sample(workers, len(workers)), key=lambda each: self._busy[each].locked())

@@ -21,7 +21,7 @@ class Target:
     def __init__(self, seed):
         self.requests, self.applied = Counter(), Counter()
         self.waiting = Counter()
-        """By process ID, the effects that have been sent and not yet answered."""
+        """By process ID and kind, the requests that have been sent and not yet answered."""
         self._keys, self._fenced = set(), {}
         self._random = random.Random(seed)
 
@@ -58,14 +58,14 @@ class Target:
     async def _answer(self, task, kind, key, fence, pid):
         if kind == "inquiry":
             return self.inquire(key, fence)
-        self.waiting[pid] += kind != "read"
+        self.waiting[pid, kind] += 1
         try:  # The pauses leave room for a fault on each side of the effect.
             await asyncio.sleep(self._random.uniform(0, 0.2))
             applied = self.apply(task, kind, key, fence)
             await asyncio.sleep(self._random.uniform(0.1, 0.4))
             return applied
         finally:
-            self.waiting[pid] -= kind != "read"
+            self.waiting[pid, kind] -= 1
 
 
 async def _post(kind, context):
