@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from ditto_workflows.analysis._reading import ColumnType, ReadOptions
 
@@ -34,6 +33,18 @@ class Plan:
     unit: str | None = None
     mixed: bool = False
     """Whether some cells are text, which `convert` leaves empty and a second column must keep."""
+
+
+class _Remembered(dict[str, str | float]):
+    """A bounded cache whose hits cost only a lookup, which is quicker than `lru_cache` for a million cells."""
+
+    def __init__(self, convert: Callable[[str], str | float]) -> None:
+        self._convert = convert
+
+    def __missing__(self, cell: str) -> str | float:
+        if len(self) >= REMEMBERED_DATES:
+            self.clear()
+        return self.setdefault(cell, self._convert(cell))
 
 
 def verbatim(*, raw: bool) -> Plan:
@@ -135,15 +146,16 @@ class Planner:
         index = ORDERS.index(order)
         mixed = survey.dates.count < survey.filled or survey.dates.rejected(order) is not None
 
-        @lru_cache(maxsize=REMEMBERED_DATES)
         def one(cell: str) -> str | float:
             readings = parse_date(cell)
             day = readings[index] if readings else None
             return f"{day} 00:00:00" if day and survey.timed and len(day) == 10 else day or NULL
 
+        known = _Remembered(one)
+
         def convert(_: int, column: str) -> Cells:
             if survey.respelled or mixed or not column.isascii():
-                return list(map(one, column.split("\0")))
+                return list(map(known.__getitem__, column.split("\0")))
             return _cells(column, survey.missing, strip=survey.padded)
 
         plan = Plan("datetime" if survey.timed else "date", convert, mixed=mixed)

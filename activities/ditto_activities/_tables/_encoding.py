@@ -45,6 +45,16 @@ def find_encoding(name: str, path: Path, given: str | None) -> str:
     return "utf-8"
 
 
+def quickest_codec(path: Path, encoding: str) -> str:
+    """Name Latin-1, which decodes many times faster, for a cp1252 file that reads the same in both."""
+    if encoding != "cp1252":
+        return encoding
+    with path.open("rb") as file:
+        chunks = iter(lambda: file.read(MIB // 4), b"")
+        differs = any(byte in chunk for chunk in chunks for byte in range(0x80, 0xA0))
+    return encoding if differs else "latin-1"
+
+
 def count_lines(name: str, path: Path, encoding: str, check: Callable[[], None]) -> int:
     """Count the lines, and refuse a file that is not text in this encoding from end to end."""
     lines = unbroken = 0
