@@ -10,9 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-import dotenv
 import platformdirs
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,12 +22,12 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from ditto_runtime._errors import DittoError, explain_invalid
 
-from ._sandbox import SandboxSettings
+from ._sandbox_settings import SandboxSettings
 
+_STRICT = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
 _UNPREFIXED = ("openai_base_url", "openai_api_key", "anthropic_base_url", "anthropic_api_key")
 _SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|encryption_keys|password|secret|token|authorization)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@\s]*:[^@\s]+@|\b(password|api_?key)=", re.IGNORECASE)
@@ -62,7 +60,7 @@ StructuredOutput = Literal["json_schema", "json_object", "prompt"]
 class ModelProfile(BaseModel):
     """How to reach one model. History holds a profile's name, never its contents."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = _STRICT
 
     provider: Literal["openai", "anthropic"] = "openai"
     model: str = Field(min_length=1)
@@ -82,7 +80,7 @@ class ModelProfile(BaseModel):
 class McpServer(BaseModel):
     """How to reach one MCP server, and what its tools may do. Tools are named by patterns, such as `get_*`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = _STRICT
 
     command: tuple[str, ...] = Field(default=(), repr=False)
     """Starts a server that speaks over stdio. A string is split into words, and no shell runs."""
@@ -113,10 +111,10 @@ class McpServer(BaseModel):
         return self
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """Everything that a worker is configured with. Each field is also the variable `DITTO_<FIELD>`."""
 
-    model_config = SettingsConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = _STRICT | ConfigDict(validate_default=True)
 
     home: Folder = Field(default_factory=lambda: platformdirs.user_data_path("ditto-runtime"))
     model: str | None = None
@@ -142,7 +140,7 @@ class Settings(BaseSettings):
     context_prefix: str = "ditto:context:"
     allowed_tools: tuple[str, ...] | None = None
     """None allows every registered tool."""
-    sandbox: SandboxSettings = SandboxSettings()
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], McpServer] = Field(
         default_factory=dict
     )
@@ -168,6 +166,10 @@ class Settings(BaseSettings):
     @staticmethod
     def environment() -> dict[str, str]:
         """Return the process's variables, over those of `.env` in the working folder."""
+        if not os.path.exists(".env"):
+            return dict(os.environ)
+        import dotenv
+
         try:
             written = dotenv.dotenv_values(".env", encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
@@ -188,17 +190,18 @@ class Settings(BaseSettings):
             )
         return self
 
+    @model_validator(mode="before")
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        layers = _read_variables(cls.environment(), cls.model_fields), _read_yaml(cls.model_fields)
-        return init_settings, *(InitSettingsSource(settings_cls, layer) for layer in layers)
+    def _fill_in(cls, given: Any) -> Any:
+        variables = _read_variables(cls.environment(), cls.model_fields)
+        return _overlay(_overlay(_read_yaml(cls.model_fields), variables), given)
+
+
+def _overlay(under: Any, over: Any) -> Any:
+    """Merge sections key by key, so that a variable can change one value of a section in ditto.yaml."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _overlay(under.get(key), value) for key, value in over.items()}
+    return over
 
 
 def _read_variables(environment: Mapping[str, str], fields: Collection[str]) -> dict[str, Any]:
@@ -218,10 +221,12 @@ def _read_variables(environment: Mapping[str, str], fields: Collection[str]) -> 
 
 
 def _read_yaml(fields: Collection[str]) -> dict[str, Any]:
+    if not os.path.exists("ditto.yaml"):
+        return {}
+    import yaml
+
     try:
         values = yaml.safe_load(Path("ditto.yaml").read_bytes())
-    except FileNotFoundError:
-        return {}
     except OSError as error:
         raise _invalid(f"ditto.yaml cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -1,12 +1,35 @@
 """Running and testing on one machine: the embedded stack, the scripted model and the test kit."""
 
-from ._embedded import Embedded, embedded
-from ._kit._crashes import CrashReport, check_crashes
-from ._kit._points import CrashPoint
-from ._kit._process import WorkerProcess
-from ._kit._snapshots import check_snapshot
-from ._replay import replay, save_histories
-from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
+from typing import TYPE_CHECKING
+
+from ditto_activities._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from ._embedded import Embedded, embedded
+    from ._kit._crashes import CrashReport, check_crashes
+    from ._kit._points import CrashPoint
+    from ._kit._process import WorkerProcess
+    from ._kit._snapshots import check_snapshot
+    from ._replay import replay, save_histories
+    from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
+else:
+    __getattr__, __dir__ = lazy_names(
+        __name__,
+        {
+            "CrashPoint": "._kit._points",
+            "CrashReport": "._kit._crashes",
+            "Embedded": "._embedded",
+            "ScriptedModel": "._scripted",
+            "ScriptedReply": "._scripted",
+            "ScriptedRequest": "._scripted",
+            "WorkerProcess": "._kit._process",
+            "check_crashes": "._kit._crashes",
+            "check_snapshot": "._kit._snapshots",
+            "embedded": "._embedded",
+            "replay": "._replay",
+            "save_histories": "._replay",
+        },
+    )
 
 __all__ = [
     "CrashPoint",

@@ -11,8 +11,8 @@ from typing import IO
 
 from ditto_runtime import DittoError
 
+from .._sandbox_settings import MB
 from ._job import Job
-from ._settings import MB
 from ._supervisor import JOB_FOLDER, PROBE
 
 _PAGE = 4096

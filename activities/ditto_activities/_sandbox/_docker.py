@@ -16,8 +16,8 @@ from docker.utils import kwargs_from_env
 
 from ditto_runtime import DittoError
 
+from .._sandbox_settings import MB, SandboxSettings
 from . import _images, _owners
-from ._settings import MB, SandboxSettings
 from ._shapes import NOBODY, SHARED_MEMORY_MB, Limit
 
 _REMOVAL_SECONDS = 60

@@ -12,9 +12,9 @@ from typing import IO, Any
 
 from ditto_runtime import DittoError
 
+from .._sandbox_settings import MB, SandboxSettings
 from ._archives import TooMuch, pack, unpack
 from ._job import GRACE_SECONDS, Job
-from ._settings import MB, SandboxSettings
 from ._shapes import Cell, Engine, Limit, SandboxRun
 from ._supervisor import SUPERVISOR
 from ._transcript import Transcript

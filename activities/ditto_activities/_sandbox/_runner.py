@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from ditto_runtime import DittoError
 
+from .._sandbox_settings import SandboxSettings
 from ._bubblewrap import Bubblewrap
 from ._exchange import Exchange
 from ._job import Job
-from ._settings import SandboxSettings
 from ._shapes import Engine, SandboxRun
 
 T = TypeVar("T")
