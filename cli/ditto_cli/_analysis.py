@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.text import Text
-
-from ditto_activities import Settings, export_files, store_source
+import ditto_activities
+from ditto_activities import export_files
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.analysis import Mode, Request, Result, Source
 
 from ._display import show_report
 from ._options import Payload
-from ._output import Output, plain
-from ._session import Session
+from ._output import Output
+from ._results import default_folder
+
+if TYPE_CHECKING:
+    from ._session import Session
 
 _FILES_NAMED = 12
 
@@ -29,23 +31,19 @@ def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
 
 
 async def analyse(
-    session: Session,
+    session: "Session",
     mode: Mode,
     paths: Sequence[Path],
     request: Request,
     folder: Path | None,
     stop_after: str | None = None,
 ) -> Payload:
-    sources = tuple([await store_source(path, session.artifacts) for path in paths])
+    sources = tuple([await ditto_activities.store_source(path, session.artifacts) for path in paths])
     result = await session.run(
         mode.run, request.model_copy(update={"sources": sources}), stop_after=stop_after
     )
     folder = folder or default_folder(session.settings, session.flags.tenant, session.flags.id)
     return await present(session.out, result, session.artifacts, folder)
-
-
-def default_folder(settings: Settings, tenant: str, task_id: str) -> Path:
-    return settings.home / "output" / tenant / task_id
 
 
 async def present(out: Output, result: Result, artifacts: Artifacts, folder: Path) -> Payload:
@@ -61,7 +59,7 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
         others = [file.file for file in result.files if file.file != "report.html"]
         more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
         out.say()
-        out.say(Text.assemble(("Report  ", "bold"), plain(folder / "report.html")))
+        out.say([("Report  ", "bold"), str(folder / "report.html")])
         out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
     return {
         "task_id": result.task_id,

@@ -2,12 +2,11 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
-from rich.syntax import Syntax
-from rich.text import Text
 from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowHistoryEventFilterType,
@@ -18,7 +17,8 @@ from temporalio.service import RPCError
 from ditto_runtime import Artifact, Artifacts, DisplayHint, DittoError, ToolDispatchResult
 from ditto_workflows.agent._watching import CALLS, CallEvent
 
-from ._output import plain
+from ._lines import Line, parts
+from ._output import Output
 from ._session import Session
 
 _LINES, _LINE_CHARACTERS, _READ_BYTES = 12, 200, 2**20
@@ -92,22 +92,22 @@ class _Watcher:
         arguments = (
             "(long arguments)" if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
         )
-        named = plain(f"{call.name} {_clipped(arguments)}")
+        named = f"{call.name} {_clipped(arguments)}"
         if result is None:
             self._last_begun = call.id
-            out.note(Text.assemble(("→ ", "cyan"), named))
+            out.note([("→ ", "cyan"), named])
             return
         mark, style = {"success": ("✓", "green"), "unknown": ("?", "yellow")}.get(result.status, ("✗", "red"))
         # Calls that overlap end in any order, so then the line says which one this is.
-        title = plain(call.name) if self._last_begun == call.id else named
+        title = call.name if self._last_begun == call.id else named
         self._last_begun = None
-        code = plain(f" {result.code}" if result.code else "", style)
-        out.note(Text.assemble((f"{mark} ", style), title, code, (f" ({result.duration:.2f} s)", "dim")))
-        for line in await result_lines(result, self._session.artifacts):
-            out.note(Text.assemble("    ", line))
+        code = (f" {result.code}" if result.code else "", style)
+        out.note([(f"{mark} ", style), title, code, (f" ({result.duration:.2f} s)", "dim")])
+        for line in await result_lines(out, result, self._session.artifacts):
+            out.note(["    ", *parts(line)])
 
 
-async def result_lines(result: ToolDispatchResult, artifacts: Artifacts) -> list[Text]:
+async def result_lines(out: Output, result: ToolDispatchResult, artifacts: Artifacts) -> list[Line]:
     """Give the start of a result. A failure is always shown, as text."""
     hint = DisplayHint(kind="text") if result.is_error else result.display_hint or DisplayHint(kind="text")
     if hint.kind == "suppress":
@@ -117,11 +117,14 @@ async def result_lines(result: ToolDispatchResult, artifacts: Artifacts) -> list
         with suppress(ValueError, RecursionError):
             text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
     lines = text.splitlines()
-    shown = plain("\n".join(map(_clipped, lines[:_LINES])), "dim")
-    if lexer := hint.language if hint.kind == "code" else _LEXERS.get(hint.kind):
-        shown = Syntax("", lexer, theme="ansi_dark").highlight(shown.plain)
-    more = [Text(f"… {len(lines) - _LINES:,} more lines", "dim")] if len(lines) > _LINES else []
-    return [*shown.split(), *more] if lines else []
+    start = [_clipped(line) for line in lines[:_LINES]]
+    shown: list[Line] = [[(line, "dim")] for line in start]
+    language = hint.language if hint.kind == "code" else _LEXERS.get(hint.kind)
+    if start and language and sys.stderr.isatty():
+        shown = out.stderr.colour("\n".join(start), language)
+    if len(lines) > _LINES:
+        shown.append([(f"… {len(lines) - _LINES:,} more lines", "dim")])
+    return shown
 
 
 async def _text(part: str | Artifact, artifacts: Artifacts) -> str:

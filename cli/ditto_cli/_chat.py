@@ -12,16 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 from ditto_activities._conversation._folder import export_conversation
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
 
-from ._analysis import default_folder
+from ._lines import Line
 from ._options import Payload
-from ._output import dittoctl, plain
+from ._output import dittoctl
+from ._results import default_folder
 from ._session import Session
 
 REFUSALS = (
@@ -59,7 +57,7 @@ class Chat:
             state, session.stores.memory, session.artifacts, session.flags.tenant, self._folder
         )
         for file in state.files:
-            self.out.say(Text.assemble(("File  ", "bold"), plain(self._folder / file.file)))
+            self.out.say([("File  ", "bold"), str(self._folder / file.file)])
         self.out.exit_code = int(state.status == "failed")
         return {
             "task_id": state.id,
@@ -123,17 +121,15 @@ class Chat:
         heading = f"{view.kind.replace('_', ' ')}{reason}"
         details = f"  revision {view.revision}{', scripted model' * state.scripted}"
         out.say()
-        out.say(Text.assemble(plain(heading, f"bold {_STYLES.get(view.kind, 'yellow')}"), (details, "dim")))
+        out.say([(heading, f"bold {_STYLES.get(view.kind, 'yellow')}"), (details, "dim")])
         if view.analysis and view.kind not in ("answered", "cancelled"):
-            grid = Table.grid(padding=(0, 2))
+            rows: list[list[Line]] = []
             quotes: Any = view.analysis["evidence"]
             for name, value in view.analysis.items():
                 if name in quotes and name != "intent":
                     shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                    grid.add_row(
-                        plain(f"  {name}", "dim"), plain(shown), plain(f"“{quotes[name]['quote']}”", "dim")
-                    )
-            out.show(grid)
+                    rows.append([[(f"  {name}", "dim")], shown, [(f"“{quotes[name]['quote']}”", "dim")]])
+            out.grid(rows)
         out.say(view.text)
         for number, choice in enumerate(view.choices, 1):
             out.say(f"  {number}. {choice.id}: {choice.label}")

@@ -4,13 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from rich.table import Table
-from rich.text import Text
-
 from ditto_runtime import Artifacts
 from ditto_workflows.analysis import Interpretation, Report
 
-from ._output import Output, plain
+from ._lines import Part
+from ._output import Output
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 25, 12, 200
 _DIFF_LINES, _DIFF_BYTES = 120, 2**20
@@ -25,7 +23,7 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
     if isinstance(sql := report.plan.arguments.get("sql"), str):
         parameters = report.plan.arguments.get("parameters")
         out.say()
-        out.show(plain(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim"))
+        out.paragraph(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim")
     show_value(out, _gist(report.outcome.tool, report.outcome.result))
     for file in report.outcome.files:
         if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
@@ -38,9 +36,9 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
     _bullets(
         out,
         [
-            *[plain(note, "yellow") for note in report.outcome.notes],
-            *[plain(note, "dim") for note in (*limitations, *reading)],
-            *[plain("The model was scripted.", "yellow")] * scripted,
+            *[(note, "yellow") for note in report.outcome.notes],
+            *[(note, "dim") for note in (*limitations, *reading)],
+            *[("The model was scripted.", "yellow")] * scripted,
         ],
     )
 
@@ -84,13 +82,13 @@ def show_value(out: Output, value: Any, title: str = "") -> None:
         if not rows:
             out.say("No rows.", "dim")
     if facts:
-        grid = Table.grid(padding=(0, 2))
-        grid.add_column(overflow="fold")
-        grid.add_column(overflow="fold")
-        for name, fact in facts[: 2 * _ROWS]:
-            grid.add_row(plain(name or "result", "dim"), plain("null" if fact is None else _short(fact)))
         out.say()
-        out.show(grid)
+        out.grid(
+            [
+                [[(name or "result", "dim")], "null" if fact is None else str(_short(fact))]
+                for name, fact in facts[: 2 * _ROWS]
+            ]
+        )
         if len(facts) > 2 * _ROWS:
             out.say(f"Showing {2 * _ROWS} of {len(facts):,} values.", "dim")
 
@@ -107,25 +105,22 @@ def show_diff(out: Output, diff: str) -> None:
 
 def _show_answer(out: Output, answer: Interpretation) -> None:
     out.say()
-    out.show(plain(answer.summary, "bold"))
-    _bullets(out, [plain(insight.text) for insight in answer.insights])
+    out.paragraph(answer.summary, "bold")
+    _bullets(out, [insight.text for insight in answer.insights])
     for issue in answer.issues:
         out.say()
-        severity = Text(issue.severity, _SEVERITY_STYLES[issue.severity])
-        out.say(Text.assemble(plain(f"{issue.path}:{issue.line}  ", "bold"), severity))
+        out.say(
+            [(f"{issue.path}:{issue.line}  ", "bold"), (issue.severity, _SEVERITY_STYLES[issue.severity])]
+        )
         out.say(f"    {issue.quote}", "cyan")
-        out.show(plain(f"{issue.reason}\nFix: {issue.fix}"))
+        out.paragraph(f"{issue.reason}\nFix: {issue.fix}")
 
 
-def _bullets(out: Output, lines: Sequence[Text]) -> None:
+def _bullets(out: Output, lines: Sequence[Part]) -> None:
     if lines:
         out.say()
     for line in lines:
-        grid = Table.grid(padding=(0, 1))
-        grid.add_column()
-        grid.add_column(overflow="fold")
-        grid.add_row(Text("•", "dim"), line)
-        out.show(grid)
+        out.grid([[[("•", "dim")], [line]]], gap=1)
 
 
 def _sort(value: Any, name: str, facts: list[Any], tables: list[Any]) -> None:

@@ -6,19 +6,17 @@ import os
 import sys
 import termios
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.table import Table
-from rich.text import Text
 from temporalio.client import Client
 
+from ditto_dev._blocked import find_block
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
-from ._blocked import find_block
-from ._output import Output, dittoctl, plain
+from ._lines import Line
+from ._output import Output, dittoctl
 from ._steps import Step, steps
 
 T = TypeVar("T")
@@ -77,16 +75,13 @@ def describe_spent(spent: Spent) -> str:
     return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
 
 
-def describe_ask(approval: Approval, task_id: str, tenant: str) -> Text:
-    return Text.assemble(
-        plain(f"{approval.tool} waits for approval: ", "bold yellow"),
-        plain(approval.prompt),
-        plain(f"\n  {json.dumps(approval.arguments, ensure_ascii=False)}"),
-        *[
-            plain(f"\n  {dittoctl(answer, task_id, approval.id, tenant=tenant)}", "dim")
-            for answer in ("approve", "deny")
-        ],
-    )
+def describe_ask(approval: Approval, task_id: str, tenant: str) -> Line:
+    answers = [dittoctl(answer, task_id, approval.id, tenant=tenant) for answer in ("approve", "deny")]
+    return [
+        (f"{approval.tool} waits for approval: ", "bold yellow"),
+        f"{approval.prompt}\n  {json.dumps(approval.arguments, ensure_ascii=False)}",
+        *[(f"\n  {answer}", "dim") for answer in answers],
+    ]
 
 
 class _View:
@@ -100,8 +95,7 @@ class _View:
         self._question: tuple[str, asyncio.Task[None]] | None = None
         self._terminal = sys.stderr.isatty() and not out.stderr.is_dumb_terminal
         self._interactive = self._terminal and _owns_keyboard()
-        self._spinner = Spinner("dots", style="cyan")
-        self._live: Live | None = None
+        self._stop_spinning: Callable[[], None] | None = None
 
     async def watch(self) -> None:
         while True:
@@ -124,21 +118,14 @@ class _View:
             self._ask(progress.approvals)
 
     def resume(self) -> None:
-        if self._terminal and self._live is None:
-            self._live = Live(
-                get_renderable=self._render,
-                console=self._out.stderr,
-                transient=True,
-                refresh_per_second=10,
-                redirect_stdout=sys.stdout.isatty(),
-            )
-            self._live.start()
+        if self._terminal and self._stop_spinning is None:
+            self._stop_spinning = self._out.stderr.spin(self._labels)
 
     def close(self) -> None:
         """Clear the screen of stages, and withdraw the question if one is open."""
-        if self._live is not None:
-            self._live.stop()
-            self._live = None
+        if self._stop_spinning is not None:
+            self._stop_spinning()
+            self._stop_spinning = None
         if self._question is not None:
             self._question[1].cancel()
             self._question = None
@@ -146,16 +133,11 @@ class _View:
     def conclude(self) -> None:
         if progress := self._progress:
             took = f"Done in {time.monotonic() - self._began:.1f} s"
-            self._out.note(
-                Text.assemble(("✓ ", "green"), (f"{took}, {describe_spent(progress.spent)}", "dim"))
-            )
+            self._out.note([("✓ ", "green"), (f"{took}, {describe_spent(progress.spent)}", "dim")])
 
-    def _render(self) -> Table:
-        grid = Table.grid(padding=(0, 1))
-        labels = [step.label for step in self._steps if step.status == "started"]
-        for label in labels[-_STEPS_SHOWN:] or [Text("" if self._steps else "Starting", "dim")]:
-            grid.add_row(self._spinner, label)
-        return grid
+    def _labels(self) -> list[Line]:
+        labels: list[Line] = [step.label for step in self._steps if step.status == "started"]
+        return labels[-_STEPS_SHOWN:] or [[("" if self._steps else "Starting", "dim")]]
 
     def _ask(self, approvals: tuple[Approval, ...]) -> None:
         if self._question is not None:
@@ -177,7 +159,7 @@ class _View:
     async def _answer(self, approval: Approval) -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier answers nothing.
         while True:
-            self._out.stderr.print(Text("Allow it? [y]es, [n]o, [a]lways for this tool: ", "bold"), end="")
+            self._out.stderr.write([("Allow it? [y]es, [n]o, [a]lways for this tool: ", "bold")], end="")
             line = await _read_line(self._out)
             word = line.strip().lower()
             with suppress(DittoError):  # Someone else answered first.

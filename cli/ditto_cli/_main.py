@@ -1,7 +1,8 @@
 """Finds the commands, and turns every way in which one can end into output and an exit code."""
 
+import gc
 import importlib
-import os
+import io
 import pkgutil
 import sys
 import traceback
@@ -11,7 +12,7 @@ import click
 
 from . import _commands
 from ._errors import Done, explain
-from ._output import Output, debugging
+from ._output import Output, debugging, discard
 
 _BROKEN_PIPE = 141
 
@@ -41,6 +42,9 @@ def _dittoctl() -> None:
 
 def main() -> NoReturn:
     """Run the command in `sys.argv` and exit."""
+    gc.disable()  # Imports make many objects and little garbage. A command that lasts turns it on again.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # Until the arguments are parsed, which may fail, the word alone decides.
     out = Output(json="--json" in sys.argv[1:])
     try:
@@ -48,8 +52,8 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except BrokenPipeError:
         code = _BROKEN_PIPE
-        for stream in (sys.stdout, sys.stderr):  # Python flushes them again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        discard(sys.stdout)
+    gc.freeze()  # Spares the exit a search for garbage among everything that was imported.
     sys.exit(code)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import json
 import logging
 import re
@@ -15,6 +16,8 @@ from typing import Any, Literal
 import click
 
 from ._output import Output, debugging
+
+_START_UP_SECONDS = 1
 
 Payload = dict[str, Any]
 Body = Callable[..., Awaitable[Payload | None]]
@@ -68,6 +71,7 @@ async def _until_signalled(work: Awaitable[Payload | None]) -> Payload | None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, interrupt)
+    loop.call_later(_START_UP_SECONDS, gc.enable)
     return await work
 
 

@@ -1,31 +1,21 @@
-"""Everything that a command prints. Text from data and models stays text."""
+"""Everything that a command prints."""
 
-import errno
 import json
 import os
-import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
+from ._lines import Line, parts, unstyled
 
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_UNWRAPPED = 10_000
+if TYPE_CHECKING:
+    from ._terminal import Screen
 
 
 def debugging() -> bool:
     return os.environ.get("DITTO_DEBUG", "") not in ("", "0")
-
-
-def plain(text: object, style: str = "") -> Text:
-    """Make text that is neither markup nor able to steer a terminal."""
-    return Text(_UNSAFE.sub("\ufffd", str(text).replace("\r\n", "\n")), style)
 
 
 def dittoctl(*arguments: str, tenant: str = "default") -> str:
@@ -33,15 +23,13 @@ def dittoctl(*arguments: str, tenant: str = "default") -> str:
     return shlex.join(["dittoctl", *arguments, *([] if tenant == "default" else ["--tenant", tenant])])
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        self.quiet = True
-        if not self.stderr:  # A task goes on when nobody reads its progress.
-            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+def discard(stream: TextIO) -> None:
+    """Send what is written to a closed pipe nowhere, since Python flushes it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Output:
-    """`say`, `table` and `show` go to stdout and are silent under --json. `note` always goes to stderr."""
+    """`note` and `error` go to stderr. The rest goes to stdout, where under --json only `emit` prints."""
 
     def __init__(self, *, json: bool) -> None:
         self.json = json
@@ -54,12 +42,12 @@ class Output:
         self._emitted = False
 
     @cached_property
-    def stdout(self) -> Console:
-        return _console(stderr=False)
+    def stdout(self) -> "Screen":
+        return _screen(stderr=False)
 
     @cached_property
-    def stderr(self) -> Console:
-        return _console(stderr=True)
+    def stderr(self) -> "Screen":
+        return _screen(stderr=True)
 
     def reserve_stdout(self) -> None:
         """Keep stdout for the JSON object. What users' code and its subprocesses print goes to stderr."""
@@ -73,46 +61,49 @@ class Output:
             text = json.dumps(payload or {}, default=_jsonable)
             print(text, file=self._stdout, flush=True)
 
-    def say(self, text: str | Text = "", style: str = "") -> None:
+    def say(self, line: Line = "", style: str = "") -> None:
         """Print a line that is never broken, so that a path or a command in it can be copied."""
-        if not self.json:
-            self.stdout.print(text if isinstance(text, Text) else plain(text, style), soft_wrap=True)
+        if self.json:
+            return
+        if sys.stdout.isatty():
+            self.stdout.write([*parts(line, style)])
+        else:
+            print(unstyled(line), flush=True)
 
-    def show(self, renderable: RenderableType) -> None:
-        """Print something that is wrapped to the terminal. Build its text with `plain`."""
+    def grid(self, rows: Sequence[Sequence[Line]], gap: int = 2) -> None:
+        """Print columns with no header, wrapped to the terminal."""
+        if rows and not self.json:
+            self.stdout.grid(rows, gap)
+
+    def paragraph(self, text: str, style: str = "") -> None:
+        """Print text that is wrapped to the terminal."""
         if not self.json:
-            self.stdout.print(renderable)
+            self.stdout.write([(text, style)], wrap=True)
 
     def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         """Print a table, with columns of numbers aligned to the right."""
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
-        for index, name in enumerate(columns):
-            numeric = all(isinstance(row[index], int | float | None) for row in rows)
-            table.add_column(plain(name), justify="right" if rows and numeric else "left", overflow="fold")
-        for row in rows:
-            table.add_row(*map(_cell, row))
-        self.show(table)
+        if not self.json:
+            self.stdout.table(columns, rows)
 
-    def note(self, text: str | Text, style: str = "dim") -> None:
-        self.stderr.print(text if isinstance(text, Text) else plain(text, style), soft_wrap=True)
+    def note(self, line: Line, style: str = "dim") -> None:
+        """`style` is for a line that is one piece of text."""
+        if sys.stderr.isatty():
+            self.stderr.write([(line, style)] if isinstance(line, str) else line)
+            return
+        try:
+            print(unstyled(line), file=sys.stderr, flush=True)
+        except BrokenPipeError:  # A task goes on when nobody reads its progress.
+            discard(sys.stderr)
 
     def error(self, code: str, message: str) -> None:
         label = {"INTERRUPTED": "", "USAGE": "Error: "}.get(code, f"Error ({code}): ")
-        self.note(Text.assemble(plain(label, "bold red"), plain(message)))
+        self.note([(label, "bold red"), message])
 
 
-def _console(*, stderr: bool) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    if hasattr(stream, "reconfigure"):
-        stream.reconfigure(errors="replace")
-    width = None if stream.isatty() else _UNWRAPPED
-    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+def _screen(*, stderr: bool) -> "Screen":
+    from ._terminal import Screen
 
-
-def _cell(value: object) -> Text:
-    if isinstance(value, Text):
-        return value
-    return plain("NULL", "dim") if value is None else plain(value)
+    return Screen(stderr=stderr)
 
 
 def _jsonable(value: object) -> Any:

@@ -1,27 +1,26 @@
-"""Connects, decides who works on a task, and runs a worker if that is this command."""
+"""Decides who works on a task, and runs a worker if that is this command."""
 
-import functools
 import shlex
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Unpack
-
-from temporalio.runtime import Runtime, TelemetryConfig
+from typing import TYPE_CHECKING, Any
 
 from ditto_activities import Settings, Stores
-from ditto_dev._connection import Connection, connect, has_standing_worker, own_queue
-from ditto_dev._embedded import WorkerOptions, serve
-from ditto_dev._scripted import Script, ScriptedModel
+from ditto_dev._connection import Connection, has_standing_worker, own_queue
 from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, TaskStopped
 
+from ._connect import cancelling, connected
 from ._errors import Done
 from ._follow import follow
 from ._options import TaskFlags
-from ._output import Output, debugging, dittoctl
+from ._output import Output, dittoctl
 
-SCRIPTED = "The model is scripted: its replies were written in advance. Everything else is real."
+if TYPE_CHECKING:
+    from ditto_dev._scripted import Script
+
+_SCRIPTED = "The model is scripted: its replies were written in advance. Everything else is real."
 
 
 @dataclass
@@ -89,32 +88,23 @@ class Session:
 
 
 @asynccontextmanager
-async def connected(out: Output, settings: Settings | None = None) -> AsyncIterator[Connection]:
-    """Connect to the configured Temporal, or join or start the embedded stack. No worker is run."""
-    silence_temporal()
-    async with connect(settings or Settings.load(), notice=out.note) as connection:
-        yield connection
-
-
-@asynccontextmanager
 async def task_session(
     out: Output,
     flags: TaskFlags,
     *components: object,
     needs_model: bool = True,
-    script: Script | None = None,
+    script: "Script | None" = None,
     own_worker: bool = False,
     settings: Settings | None = None,
-    **options: Unpack[WorkerOptions],
 ) -> AsyncIterator[Session]:
     """Get ready to run the task that `flags` name.
 
     `script` is for demos: it is the model unless one is configured. The command runs a worker of its own if it
-    has a `script`, worker `options` or `components`, if `own_worker` is set, or if there is no standing worker.
+    has a `script` or `components`, if `own_worker` is set, or if there is no standing worker.
     With --detach, the standing worker is trusted to have the `components`.
     """
     settings = settings or Settings.load()
-    bound = own_worker or script is not None or bool(options)
+    bound = own_worker or script is not None
     own = bound or (bool(components) and not flags.detach) or not has_standing_worker(settings)
     if own and flags.detach:
         fix = (
@@ -124,12 +114,14 @@ async def task_session(
     async with AsyncExitStack() as held:
         scripted = script is not None and (flags.model or settings.model) in (None, "scripted")
         if script is not None and scripted:
+            from ditto_dev import ScriptedModel
+
             settings = settings.model_copy(update=held.enter_context(ScriptedModel(script)).settings)
         elif own and needs_model:
             check_model(settings, flags.model)
         out.note(f"Task {flags.id}", "bold")
         if scripted:
-            out.note(SCRIPTED, "yellow")
+            out.note(_SCRIPTED, "yellow")
         connection = await held.enter_async_context(connected(out, settings))
 
         queue = own_queue(flags.tenant, flags.id) if own else settings.task_queue
@@ -139,7 +131,9 @@ async def task_session(
             abandoned = connection.stack is not None and not await connection.has_worker(queue)
             own = not flags.detach and (queue == own_queue(flags.tenant, flags.id) or abandoned)
         if own:
-            stores = await held.enter_async_context(serve(connection, queue, *components, **options))
+            from ditto_dev._embedded import serve
+
+            stores = await held.enter_async_context(serve(connection, queue, *components))
         else:
             stores = await held.enter_async_context(await Stores.open(connection.settings))
             if not await connection.has_worker(queue):
@@ -164,19 +158,6 @@ def check_model(settings: Settings, name: str | None) -> None:
         except DittoError as error:
             raise DittoError(error.code, f"Only demos have a scripted model. {error.message}") from None
     find_endpoint(settings, name)
-
-
-async def cancelling(handle: TaskHandle[Any]) -> bool:
-    """Tell whether the latest run has been asked to cancel."""
-    return (await handle.workflow.describe()).raw_description.workflow_extended_info.cancel_requested
-
-
-@functools.cache
-def silence_temporal() -> None:
-    """Keep the log of the SDK's core, which bypasses `logging`, off the terminal. A runtime set earlier wins."""
-    if not debugging():
-        with suppress(RuntimeError):
-            Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))
 
 
 async def _running(handle: TaskHandle[Any]) -> TaskInfo | None:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rich.text import Text
-
 from ditto_runtime import Stage
 
-from ._output import plain
+from ._lines import Part
 
 _MARKS = {"started": ("…", "cyan"), "completed": ("✓", "green"), "failed": ("✗", "red")}
 _ANALYSIS = {
@@ -40,19 +38,19 @@ class Step:
     lookups: int = 0
 
     @property
-    def mark(self) -> Text:
-        return Text(*_MARKS[self.status])
-
-    @property
-    def label(self) -> Text:
+    def label(self) -> list[Part]:
         repair = f" (repair {self.repair})" if self.repair else ""
         lookups = f"  {self.lookups} lookup{'s' * (self.lookups != 1)}" if self.lookups else ""
-        error = plain(f"  {self.error}" if self.error else "", "red")
-        return Text.assemble(plain(self.name), (repair, "yellow"), (lookups, "dim"), error)
+        return [
+            self.name,
+            (repair, "yellow"),
+            (lookups, "dim"),
+            (f"  {self.error}" if self.error else "", "red"),
+        ]
 
     @property
-    def line(self) -> Text:
-        return Text.assemble(self.mark, " ", self.label)
+    def line(self) -> list[Part]:
+        return [_MARKS[self.status], " ", *self.label]
 
 
 def steps(stages: Sequence[Stage], *, running: bool) -> list[Step]:

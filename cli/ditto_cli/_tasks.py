@@ -5,34 +5,20 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
-from temporalio import activity
-from temporalio.common import RawValue
-from temporalio.worker import Worker
-
-from ditto_activities._bundled import bundled
 from ditto_dev._connection import Connection, own_queue
-from ditto_dev._replay import replay_progress
-from ditto_runtime import Ditto, DittoError, DittoPlugin, Progress, TaskHandle, TaskInfo
+from ditto_runtime import Ditto, DittoError, Progress, TaskHandle, TaskInfo
 from ditto_runtime._approvals import APPROVE, DENY
-from ditto_runtime._components import Components
 from ditto_runtime._gates import Answer
 
+from ._connect import connected
 from ._loading import load_modules
 from ._options import Payload
 from ._output import Output
-from ._session import connected
 
 RESUME = "Run its command again with the same --id, or start a worker on its queue."
 _CANCEL_SECONDS = 60
-
-
-@activity.defn(dynamic=True)
-async def _refuse(arguments: Sequence[RawValue]) -> None:
-    """Stand in for every local activity, since a worker replays only those that it has."""
-    raise DittoError("CANCELLED", "The task was cancelled.")
 
 
 @dataclass(frozen=True)
@@ -46,40 +32,13 @@ class Found:
     served: bool
     modules: Sequence[object]
 
-    @cached_property
-    def components(self) -> Components:
-        return Components().add(bundled(), *self.modules)
-
-    @property
-    def is_loaded(self) -> bool:
-        return self.info.workflow in self.components.workflows
-
     async def progress(self) -> Progress | None:
         """Ask the worker, or else replay the history here. None means that no worker has begun the task."""
         if self.served:
             return await self.handle.progress()
-        if not self.is_loaded:
-            raise DittoError(
-                "NO_WORKER",
-                f"No worker can say where task {self.handle.id} is. Name the file of {self.info.workflow} with --load.",
-            )
-        history = await self.handle.workflow.fetch_history()
-        progress = await replay_progress(history, self.components.workflows.values())
-        if progress is None:
-            return None
-        answered: list[str] = []  # Signals that no worker has seen are answers all the same.
-        for event in history.events:
-            signal = event.workflow_execution_signaled_event_attributes
-            if event.HasField("workflow_task_completed_event_attributes"):
-                answered.clear()
-            elif signal.signal_name in (APPROVE, DENY):
-                with suppress(ValueError):
-                    [given] = await self.connection.client.data_converter.decode(
-                        signal.input.payloads, [Answer]
-                    )
-                    answered.append(given.id)
-        waiting = [a for a in progress.approvals if a.id not in answered and a.expires_at > time.time()]
-        return progress.model_copy(update={"approvals": tuple(waiting)})
+        from ._unserved import replayed_progress
+
+        return await replayed_progress(self)
 
     async def cancel(self) -> str | None:
         """Cancel the task and wait for its end. If it has not ended, say what remains."""
@@ -89,17 +48,14 @@ class Found:
         elif self.info.task_queue != own_queue(self.tenant, self.handle.id):
             # A worker with no activities would fail the local activities of the queue's other tasks.
             return f"It ends when a worker next serves the task queue {self.info.task_queue}."
-        elif not self.is_loaded:
-            return f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
         else:
-            async with Worker(
-                self.connection.client,
-                task_queue=self.info.task_queue,
-                plugins=[DittoPlugin(self.components.workflows.values())],
-                activities=[_refuse],
-                no_remote_activities=True,
-                disable_eager_activity_execution=True,
-            ):
+            from ._unserved import is_loaded, workflow_worker
+
+            if not is_loaded(self):
+                return (
+                    f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
+                )
+            async with workflow_worker(self):
                 await self._end()
         if (await self.handle.describe()).status != "running":
             return None

@@ -15,8 +15,8 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 
 from ditto_activities import Settings, data_converter
 from ditto_activities._operations._encryption import MissingKey
-from ditto_activities._operations._telemetry import tracing
-from ditto_runtime import DittoError, DittoPlugin
+from ditto_activities._operations._tracing import tracing
+from ditto_runtime import DittoError
 
 from ._stack import Stack
 
@@ -75,8 +75,9 @@ def has_standing_worker(settings: Settings) -> bool:
 
 @asynccontextmanager
 async def connect(
-    settings: Settings, *, notice: Callable[[str], None] | None = None
+    settings: Settings, *, notice: Callable[[str], None] | None = None, plugin: bool = True
 ) -> AsyncIterator[Connection]:
+    """Without the `DittoPlugin`, which loads Temporal's worker, each `Worker` on the client must bring its own."""
     config, converter = temporal_config(settings), data_converter(settings)
     settings = settings.model_copy(update={"model_queue": None, "sandbox_queue": None})
     async with AsyncExitStack() as held:
@@ -87,7 +88,10 @@ async def connect(
             )
             config = {"target_host": stack.temporal_address}
             settings = settings.model_copy(update={"redis_url": settings.redis_url or stack.redis_url})
-        config["plugins"] = [DittoPlugin()]
+        if plugin:
+            from ditto_runtime import DittoPlugin
+
+            config["plugins"] = [DittoPlugin()]
         interceptors = held.enter_context(tracing(notice or logging.getLogger("ditto").warning))
         try:
             connecting = Client.connect(**config, data_converter=converter, interceptors=interceptors)

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from ditto_activities._bundled import bundled
 from ditto_activities._operations._encryption import MissingKey
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
 from ditto_runtime._loop import Run
+
+from ._blocked import why_it_fails
 
 
 async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]) -> list[Path]:
@@ -105,17 +106,6 @@ async def _match(replayer: Replayer, history: WorkflowHistory, name: object) -> 
         raise DittoError(
             "REPLAY_MISMATCH", f"{name} does not replay: {why_it_fails(str(result.replay_failure))}"
         )
-
-
-def why_it_fails(failure: str) -> str:
-    """Shorten the SDK's account of a failed workflow task, and name the fix."""
-    if missing := re.search(r"Workflow class (\S+) is not registered", failure):
-        return f"the workflow {missing[1]} is not loaded. Name its file with --load."
-    quoted = re.search(r'message: "((?:[^"\\]|\\.)+)"', failure)
-    reason = " ".join((quoted[1] if quoted else failure).split())[:600].rstrip(".")
-    if "Nondeterminism" in failure or "TMPRL1100" in failure:
-        return f"{reason}. The code has changed since the task began: restore it, or use a new ID."
-    return f"{reason}."
 
 
 def _read(file: Path) -> WorkflowHistory:

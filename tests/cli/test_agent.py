@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from ditto_cli._calls import result_lines
+from ditto_cli._lines import unstyled
+from ditto_cli._output import Output
 from ditto_runtime import DisplayHint, ToolDispatchResult, ToolOutput
 from tests.workflows.agent.desk import calls, in_turn
 
@@ -104,9 +106,10 @@ async def test_the_example_runs(start):
     ("hint", "coloured"),
     [({"kind": "diff"}, True), ({"kind": "code", "language": "python"}, True), ({"kind": "hologram"}, False)],
 )
-async def test_hints_colour_a_result_and_never_change_its_text(hint, coloured):
+async def test_hints_colour_a_result_and_never_change_its_text(hint, coloured, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     output = ToolOutput.text("+x = 1\x07\n" * 20).with_hint(DisplayHint(**hint))
     result = ToolDispatchResult(tool_call_id="c", resolved_tool_name="t", status="success", output=output)
-    lines = await result_lines(result, None)
-    assert [line.plain for line in lines] == [*["+x = 1\ufffd"] * 12, "… 8 more lines"]
-    assert bool(lines[0].spans) == coloured
+    lines = await result_lines(Output(json=False), result, None)
+    assert [unstyled(line) for line in lines] == [*["+x = 1\ufffd"] * 12, "… 8 more lines"]
+    assert ({style for _, style in lines[0]} != {"dim"}) == coloured

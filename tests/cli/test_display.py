@@ -1,6 +1,7 @@
 import pickle
 
 from ditto_cli._display import _gist
+from ditto_cli._lines import unstyled
 from ditto_cli._steps import steps
 from ditto_runtime import Stage
 from ditto_workflows.analysis import MODES
@@ -19,7 +20,7 @@ def lines(*graphs, running=False):
         )
         for index, name in enumerate(graphs)
     ]
-    return [step.line.plain for step in steps(stages, running=running)]
+    return [unstyled(step.line) for step in steps(stages, running=running)]
 
 
 def test_a_refused_lookup_is_no_repair_and_a_refused_explanation_is():

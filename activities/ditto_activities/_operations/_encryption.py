@@ -27,6 +27,7 @@ def data_converter(settings: Settings | None = None) -> converter.DataConverter:
         # No codec, since having one slows every workflow task.
         return converter.DataConverter(_KeylessPayloads, failure_converter_class=_KeylessFailures)
     return converter.DataConverter(
+        PydanticPayloadConverter,
         payload_codec=_Codec(keys.get_secret_value()),
         failure_converter_class=converter.DefaultFailureConverterWithEncodedAttributes,
     )

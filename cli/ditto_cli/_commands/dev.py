@@ -13,9 +13,9 @@ async def dev(out: Output, load: tuple[str, ...]) -> None:
     from ditto_activities import Settings
     from ditto_dev._connection import temporal_config
 
+    from .._connect import connected
     from .._loading import load_modules
     from .._serving import serve_until_signalled
-    from .._session import connected
 
     settings, modules = Settings.load(), load_modules(load)
     if temporal_config(settings).get("target_host"):

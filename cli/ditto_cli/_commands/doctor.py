@@ -9,7 +9,7 @@ async def doctor(out: Output) -> Payload:
     """Check what is configured. It installs nothing, and sends nothing to the model."""
     from ditto_dev._doctor import diagnose
 
-    from .._session import silence_temporal
+    from .._connect import silence_temporal
 
     silence_temporal()
     checks = await diagnose()

@@ -13,7 +13,7 @@ async def list_tasks(out: Output, tenant: str, limit: int) -> Payload:
     """List tasks, running ones first and then the newest."""
     from ditto_runtime import Ditto
 
-    from .._session import connected
+    from .._connect import connected
 
     async with connected(out) as connection:
         tasks = [task async for task in Ditto(connection.client, tenant=tenant).tasks(limit)]

@@ -29,7 +29,7 @@ async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str |
     from ditto_activities import Stores
     from ditto_activities._operations import _prune
 
-    from .._session import connected
+    from .._connect import connected
 
     async with connected(out) as connection, await Stores.open(connection.settings) as stores:
         found = await _prune.prune(connection.client, stores, older_than, tenant=tenant, dry_run=dry_run)

@@ -15,8 +15,8 @@ async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
     """Check that today's code matches saved histories. It needs no server."""
     from ditto_dev import _replay
 
+    from .._connect import silence_temporal
     from .._loading import load_modules
-    from .._session import silence_temporal
 
     silence_temporal()
     files = await _replay.replay(path, *load_modules(load))

@@ -13,7 +13,6 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None) -> Payl
     """Print a task's result and write its files, waiting for it if a worker runs it."""
     from ditto_runtime import TaskStopped
 
-    from .._follow import follow
     from .._results import present_any
     from .._tasks import RESUME, existing
 
@@ -23,8 +22,12 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None) -> Payl
             out.say(f"Task {id} is unfinished and has no worker. {RESUME}")
             return {"task_id": id, "status": "running"}
         try:
-            client = task.connection.client
-            value = await (follow(out, client, task.handle, tenant) if running else task.handle.result())
+            if running:
+                from .._follow import follow
+
+                value = await follow(out, task.connection.client, task.handle, tenant)
+            else:
+                value = await task.handle.result()
         except TaskStopped as stopped:
             out.say(stopped.message)
             return {"task_id": id, "status": "stopped", "stage": stopped.stage}

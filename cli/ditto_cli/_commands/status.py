@@ -9,11 +9,11 @@ from .._output import Output
 @task_argument
 async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Payload:
     """Show a task's status, its stages and the asks that wait."""
+    from ditto_dev._blocked import find_block
     from ditto_runtime import DittoError
 
-    from .._blocked import find_block
+    from .._connect import cancelling
     from .._follow import describe_ask
-    from .._session import cancelling
     from .._steps import steps
     from .._tasks import RESUME, existing
 

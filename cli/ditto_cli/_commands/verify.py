@@ -4,10 +4,9 @@ import asyncio
 from pathlib import Path
 
 import click
-from rich.text import Text
 
 from .._options import Payload, command
-from .._output import Output, plain
+from .._output import Output
 
 _PATH = click.Path(path_type=Path)
 
@@ -26,14 +25,12 @@ async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tup
 
     found = await asyncio.to_thread(verify_report, folder, [*sources, *more])
     for sentence in found.checked:
-        out.say(Text.assemble(("Checked      ", "green"), plain(sentence)))
+        out.say([("Checked      ", "green"), sentence])
     for sentence in found.unchecked:
-        out.say(Text.assemble(("Not checked  ", "yellow"), plain(sentence)))
+        out.say([("Not checked  ", "yellow"), sentence])
     for each in found.mismatches:
         label = f"{each.problem.capitalize():13}"
-        out.say(
-            Text.assemble((label, "bold red"), plain(" ".join(f"{each.name}: {each.detail}".splitlines())))
-        )
+        out.say([(label, "bold red"), " ".join(f"{each.name}: {each.detail}".splitlines())])
     count = len(found.mismatches)
     verdict = f"{count} {'mismatch' if count == 1 else 'mismatches'}" if count else "No mismatch"
     out.say(f"{verdict} in {folder}.", "bold")

@@ -10,8 +10,8 @@ from ditto_dev._demos._crash import SCENARIOS, PaymentService, Refund, Refunding
 from ditto_runtime import DittoError
 from ditto_runtime._tool import Effect
 
+from .._connect import silence_temporal
 from .._options import Payload
-from .._session import silence_temporal
 from . import Demo, DemoCall
 
 _HOW = {

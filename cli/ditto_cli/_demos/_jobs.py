@@ -5,9 +5,9 @@ from ditto_dev._demos._jobs import SCENARIOS, failed_job
 from ditto_dev._job_script import recover_job
 from ditto_workflows.jobs import JobPolicy, JobRecovery
 
-from .._analysis import default_folder
+from .._jobs import present_job
 from .._options import Payload
-from .._results import present_job
+from .._results import default_folder
 from .._session import task_session
 from . import Demo, DemoCall
 

@@ -1,5 +1,6 @@
 """Finds out why a task stands still. Temporal retries a failing workflow task for ever, and tells no client."""
 
+import re
 from typing import NamedTuple
 
 from temporalio.api.common.v1 import WorkflowExecution
@@ -7,8 +8,6 @@ from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
-
-from ditto_dev._replay import why_it_fails
 
 _PASSING = (
     Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
@@ -49,3 +48,14 @@ async def find_block(client: Client, workflow_id: str) -> Blocked | None:
         if blocked := await find_block(client, child.workflow_id):
             return blocked
     return None
+
+
+def why_it_fails(failure: str) -> str:
+    """Shorten the SDK's account of a failed workflow task, and name the fix."""
+    if missing := re.search(r"Workflow class (\S+) is not registered", failure):
+        return f"the workflow {missing[1]} is not loaded. Name its file with --load."
+    quoted = re.search(r'message: "((?:[^"\\]|\\.)+)"', failure)
+    reason = " ".join((quoted[1] if quoted else failure).split())[:600].rstrip(".")
+    if "Nondeterminism" in failure or "TMPRL1100" in failure:
+        return f"{reason}. The code has changed since the task began: restore it, or use a new ID."
+    return f"{reason}."

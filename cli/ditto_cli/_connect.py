@@ -1,0 +1,35 @@
+"""Connects a command to Temporal."""
+
+import functools
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from temporalio.runtime import Runtime, TelemetryConfig
+
+from ditto_activities import Settings
+from ditto_dev._connection import Connection, connect
+from ditto_runtime import TaskHandle
+
+from ._output import Output, debugging
+
+
+@asynccontextmanager
+async def connected(out: Output, settings: Settings | None = None) -> AsyncIterator[Connection]:
+    """Connect to the configured Temporal, or join or start the embedded stack. No worker is run."""
+    silence_temporal()
+    async with connect(settings or Settings.load(), notice=out.note, plugin=False) as connection:
+        yield connection
+
+
+async def cancelling(handle: TaskHandle[Any]) -> bool:
+    """Tell whether the latest run has been asked to cancel."""
+    return (await handle.workflow.describe()).raw_description.workflow_extended_info.cancel_requested
+
+
+@functools.cache
+def silence_temporal() -> None:
+    """Keep the log of the SDK's core, which bypasses `logging`, off the terminal. A runtime set earlier wins."""
+    if not debugging():
+        with suppress(RuntimeError):
+            Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))

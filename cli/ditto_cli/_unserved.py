@@ -1,0 +1,67 @@
+"""Stands in for the worker that a task lacks, and runs none of its activities."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.worker import Worker
+
+from ditto_activities._bundled import bundled
+from ditto_dev._replay import replay_progress
+from ditto_runtime import DittoError, DittoPlugin, Progress
+from ditto_runtime._approvals import APPROVE, DENY
+from ditto_runtime._components import Components
+from ditto_runtime._gates import Answer
+
+from ._tasks import Found
+
+
+@activity.defn(dynamic=True)
+async def _refuse(arguments: Sequence[RawValue]) -> None:
+    """Stand in for every local activity, since a worker replays only those that it has."""
+    raise DittoError("CANCELLED", "The task was cancelled.")
+
+
+def _workflows(task: Found) -> dict[str, type]:
+    return Components().add(bundled(), *task.modules).workflows
+
+
+def is_loaded(task: Found) -> bool:
+    return task.info.workflow in _workflows(task)
+
+
+def workflow_worker(task: Found) -> Worker:
+    """Make a worker that can take a cancelled task to its end."""
+    return Worker(
+        task.connection.client,
+        task_queue=task.info.task_queue,
+        plugins=[DittoPlugin(*_workflows(task).values())],
+        activities=[_refuse],
+        no_remote_activities=True,
+        disable_eager_activity_execution=True,
+    )
+
+
+async def replayed_progress(task: Found) -> Progress | None:
+    if not is_loaded(task):
+        raise DittoError(
+            "NO_WORKER",
+            f"No worker can say where task {task.handle.id} is. Name the file of {task.info.workflow} with --load.",
+        )
+    history = await task.handle.workflow.fetch_history()
+    progress = await replay_progress(history, *task.modules)
+    if progress is None:
+        return None
+    answered: list[str] = []  # Signals that no worker has seen are answers all the same.
+    for event in history.events:
+        signal = event.workflow_execution_signaled_event_attributes
+        if event.HasField("workflow_task_completed_event_attributes"):
+            answered.clear()
+        elif signal.signal_name in (APPROVE, DENY):
+            with suppress(ValueError):
+                [given] = await task.connection.client.data_converter.decode(signal.input.payloads, [Answer])
+                answered.append(given.id)
+    waiting = [a for a in progress.approvals if a.id not in answered and a.expires_at > time.time()]
+    return progress.model_copy(update={"approvals": tuple(waiting)})
