@@ -1,6 +1,6 @@
 """What Temporal knows of the attempt that is running."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from temporalio import activity
 from temporalio.client import AsyncActivityCancelledError
@@ -9,6 +9,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from ditto_runtime import DittoError
 
 _RPC_TIMEOUT = timedelta(seconds=10)
+_NEW_FOR = timedelta(seconds=1)
+"""Far below the heartbeat timeout, which is the soonest that Temporal gives an attempt up."""
 
 
 class Attempt:
@@ -22,6 +24,10 @@ class Attempt:
         """Whether its workflow has cancelled it, so that no attempt follows."""
         details = activity.cancellation_details()
         return details is not None and details.cancel_requested
+
+    def is_new(self) -> bool:
+        """Whether Temporal began it a moment ago. A clock that differs from the server's errs towards no."""
+        return abs(datetime.now(UTC) - activity.info().started_time) < _NEW_FOR
 
     async def confirm(self) -> None:
         """Raise unless Temporal still waits for this attempt.

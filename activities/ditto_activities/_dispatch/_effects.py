@@ -80,7 +80,7 @@ class Effect:
             receipt = _choose(wanted, related)
             result: Settled | None = None
             if receipt is None or (receipt.state == "failed" and not _superseded(receipt, related)):
-                result = await self._send(wanted, receipt)
+                result = await self._send(wanted, receipt, alone=not related)
             elif receipt.result is not None:
                 result = await self._deliver(receipt, receipt.result)
             elif receipt.state == "claimed":  # Another attempt will settle it, or its lease will run out.
@@ -124,7 +124,8 @@ class Effect:
             return None
         raise OutcomeUnknown(doubted.note)
 
-    async def _send(self, wanted: Receipt, seen: Receipt | None) -> Settled | None:
+    async def _send(self, wanted: Receipt, seen: Receipt | None, *, alone: bool = False) -> Settled | None:
+        """Claim and send. `alone` means that no attempt at this call, or at an equal one, has left a receipt."""
         again = seen is not None and seen.state == "unknown"
         admitted = await self.admit()
         if not again:  # A resend repeats the first request exactly.
@@ -134,7 +135,8 @@ class Effect:
                 )
             wanted = wanted.model_copy(update={"arguments": admitted})
         # After the receipt was read and before it is claimed: whatever a newer attempt does next fails the claim.
-        await self.attempt.confirm()
+        if not (alone and self.attempt.is_new()):
+            await self.attempt.confirm()
         held = await self.receipts._claim(wanted, seen)
         if held is None:
             return None

@@ -54,6 +54,7 @@ class Actor(Sql, Tool):
         super().__init__(world)
         self.fate, self.effect, self.attempts = fate, world.effect, world.attempts
         self.number = world.number
+        self.clock_stops = world.chance.random() < 0.5  # While it is frozen, as in a paused virtual machine.
         self.waiting, self.may_pay = None, False
         step = Step(tenant="t", task="task", key=f"s{world.step}", node="pay", store="")
         context = ToolContext(tenant="t", task_id="task", artifacts=None, make_temp_dir=None)
@@ -83,6 +84,9 @@ class Actor(Sql, Tool):
         await self.pause()
         if self.world.live is not self:
             raise DittoError("ATTEMPT_ENDED", "")
+
+    def is_new(self):
+        return self.clock_stops or self.world.live is self
 
     def is_unwanted(self):
         return False
