@@ -77,10 +77,7 @@ class Contexts:
         self._parsed = SizedCache[_Parsed](_PARSED_BYTES)
 
     async def create(self, step: Step, scope: str, items: Sequence[ContextItem | Message]) -> ContextRef:
-        """Start a chain."""
-        return await self._save(
-            step, self.extend(ContextRef(scope=scope, revision=0, digest=_NO_PARENT), items)
-        )
+        return await self._save(step, self.begin(scope, items))
 
     async def change(
         self, step: Step, context: ContextRef, remove: Sequence[str], add: Sequence[ContextItem | Message]
@@ -95,6 +92,11 @@ class Contexts:
             raise DittoError("MISSING_ITEM", f"The Context has no item {min(missing)!r} to remove.")
         _apply(items, delta)
         return await self._save(step, _link(context, delta, _tokens(items.values())))
+
+    @classmethod
+    def begin(cls, scope: str, items: Sequence[ContextItem | Message]) -> Link:
+        """Work out a chain's first revision."""
+        return cls.extend(ContextRef(scope=scope, revision=0, digest=_NO_PARENT), items)
 
     @staticmethod
     def extend(context: ContextRef, add: Sequence[ContextItem | Message]) -> Link:

@@ -34,9 +34,9 @@ _RULES = (
 
 @tool(OPEN, effect="read", controller_only=True, fresh=True)
 async def open_run(opening: Opening, ctx: ToolContext) -> Opened:
-    """Record the catalog, the system prompt and the time, or find what was recorded."""
-    services = Services.of(ctx)
-    memos = Memos(services.stores.memory, _step(ctx))
+    """Record the catalog, the first Context and the time in one commit, or find what was recorded."""
+    services, step = Services.of(ctx), _step(ctx)
+    memos = Memos(services.stores.memory, step)
     scope = "agent-" + digest([ctx.idempotency_key, opening.model_dump(mode="json")["goal"]])[:16]
     if record := await memos.get(f"{scope}/opened"):
         closed = await memos.get(f"{scope}/closed")
@@ -49,16 +49,18 @@ async def open_run(opening: Opening, ctx: ToolContext) -> Opened:
     )
     _check(services, catalog, opening.verifier)
     prompts = dict.fromkeys([opening.instructions, _RULES, *(each.system_prompt() for each in tools)])
+    system = await by_reference("\n\n".join(filter(None, prompts)), ctx.artifacts)
+    goal = ContextItem(
+        id="goal", content=Message(role="user", content=opening.goal), metadata={"current_goal": True}
+    )
+    link = services.contexts.begin(scope, [Message(role="system", content=system), goal])
     opened = Opened(
-        scope=scope,
-        system=Message(
-            role="system", content=await by_reference("\n\n".join(filter(None, prompts)), ctx.artifacts)
-        ),
+        context=link.context,
         catalog=await ctx.artifacts.put(catalog.model_dump_json(exclude_defaults=True), "application/json"),
         started_at=opening.now,
     )
-    record = await memos.put(f"{scope}/opened", opened.model_dump(mode="json", exclude_defaults=True))
-    return Opened.model_validate(record.content)
+    memo = opened.model_dump(mode="json", exclude_defaults=True)
+    return Opened.model_validate(await services.contexts.save_with(step, link, f"{scope}/opened", memo))
 
 
 @tool(CLOSE, effect="read", controller_only=True, fresh=True)

@@ -110,11 +110,9 @@ class Agent(Generic[AnswerT]):
             verifier=self._verifier,
             now=workflow.now(),
         )
-        opened, context = await loop.run(graphs.begin, opening, key="agent-open")
+        opened = await loop.run(graphs.begin, opening, key="agent-open")
         first = State(
-            catalog=opened.catalog,
-            context=context,
-            tally=Tally(started_at=opened.started_at),
+            catalog=opened.catalog, context=opened.context, tally=Tally(started_at=opened.started_at)
         )
         return self._result(opened.closed or await Solving(self, loop, first).run(continue_as_new))
 

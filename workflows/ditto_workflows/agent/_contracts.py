@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import JsonValue
 
-from ditto_runtime import Artifact, Catalog, ContextItem, ContextRef, Message, Stored, ToolContract, Value
+from ditto_runtime import Artifact, Catalog, ContextItem, ContextRef, Stored, ToolContract, Value
 
 from ._shapes import StopReason, Tally, Turn
 
@@ -43,8 +43,8 @@ class Closed(Value):
 class Opened(Value):
     """What the first run recorded, and how it ended if it did."""
 
-    scope: str
-    system: Message
+    context: ContextRef
+    """The system prompt and the goal."""
     catalog: Artifact
     started_at: datetime
     closed: Closed | None = None

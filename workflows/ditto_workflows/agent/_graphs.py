@@ -56,15 +56,8 @@ def discover(g: Builder[tuple[str, ...]]) -> Ref[Stored[Catalog]]:
 
 
 @graph("ditto.agent.open")
-def begin(g: Builder[Opening]) -> Ref[tuple[Opened, ContextRef]]:
-    opened = g.tool("catalog", OPEN, g.input, local=True)
-    goal = g.input.map(
-        lambda given: ContextItem(
-            id="goal", content=Message(role="user", content=given.goal), metadata={"current_goal": True}
-        )
-    )
-    system = opened.map(lambda it: it.system)
-    return opened.zip(g.context.load("load", [system, goal], scope=opened.map(lambda it: it.scope)))
+def begin(g: Builder[Opening]) -> Ref[Opened]:
+    return g.tool("open", OPEN, g.input, local=True)
 
 
 @graph("ditto.agent.decide")
