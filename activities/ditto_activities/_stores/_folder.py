@@ -21,8 +21,7 @@ class Folder:
         self._root = root
 
     async def write(self, name: str, data: bytes | Iterator[bytes]) -> None:
-        chunks = [data] if isinstance(data, bytes) else data
-        await self._run(lambda: _publish(self._root / name, chunks, os.replace))
+        await self._run(lambda: _write(self._root / name, data))
 
     async def create(self, name: str, data: bytes) -> None:
         await self._run(lambda: _publish(self._root / name, [data], _link_if_absent))
@@ -52,6 +51,13 @@ class Folder:
             ) from None
 
 
+def _write(path: Path, data: bytes | Iterator[bytes]) -> None:
+    if not isinstance(data, bytes):
+        _publish(path, data, os.replace)
+    elif not _renew(path, data):
+        _publish(path, [data], os.replace)
+
+
 def _publish(path: Path, chunks: Iterable[bytes], place: Callable[[str, Path], None]) -> None:
     _make_folder(path.parent)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".partial")
@@ -64,6 +70,18 @@ def _publish(path: Path, chunks: Iterable[bytes], place: Callable[[str, Path], N
     finally:
         Path(temporary).unlink(missing_ok=True)
     _sync_folder(path.parent)
+
+
+def _renew(path: Path, data: bytes) -> bool:
+    """Touch a file that already has these bytes, which is far quicker than writing it again."""
+    try:
+        if len(data) > CHUNK_BYTES or path.stat().st_size != len(data) or path.read_bytes() != data:
+            return False
+        os.utime(path)
+    except OSError:
+        return False
+    _sync_folder(path.parent)  # Its writer may not have come that far.
+    return True
 
 
 def _link_if_absent(source: str, path: Path) -> None:
