@@ -1,5 +1,7 @@
 """LLM agents on Temporal: Graphs, Loops, nodes and tools."""
 
+from typing import TYPE_CHECKING
+
 from ._artifacts import Artifacts, Stored
 from ._builder import Builder
 from ._client import Ditto, TaskHandle, TaskInfo, TaskStopped
@@ -11,6 +13,7 @@ from ._errors import DittoError
 from ._function_tool import FunctionTool, tool
 from ._gates import Allow, Approval, Ask, Deny, Gate, GateDecision, Modify, gate
 from ._graph import Graph, graph
+from ._lazy import lazy_names
 from ._loop import Loop
 from ._memory import (
     MemoryDraft,
@@ -24,7 +27,6 @@ from ._memory import (
     MemoryStore,
 )
 from ._messages import Generation, Message, Sample, ToolCall, ToolSchema, Usage
-from ._plugin import DittoPlugin
 from ._progress import Progress, Stage
 from ._ref import Ref
 from ._task import Spent, Task
@@ -32,6 +34,11 @@ from ._tool import Absent, Applied, Tool, ToolContract
 from ._tool_context import ToolContext
 from ._tool_output import DisplayHint, Retention, ToolDispatchResult, ToolError, ToolOutput
 from ._values import Artifact, Value, digest
+
+if TYPE_CHECKING:
+    from ._plugin import DittoPlugin
+else:  # It loads Temporal's worker.
+    __getattr__, __dir__ = lazy_names(__name__, {"DittoPlugin": "._plugin"})
 
 __all__ = [
     "Absent",

@@ -54,7 +54,7 @@ class Builder(Generic[InputT]):
         schema: Arg[Artifact | Mapping[str, Any] | None] = None,
         generation: Arg[Generation | None] = None,
         model: Arg[str | None] = None,
-        by_reference: bool = False,
+        by_reference: Arg[bool] = False,
     ) -> Ref[Sample]:
         """INFER.REASONING.SAMPLE: send `system`, `context` and `prompt`, in that order, for one reply.
 

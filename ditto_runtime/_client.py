@@ -1,6 +1,5 @@
 """Starts tasks and follows them, over a Temporal client that has the `DittoPlugin`."""
 
-import re
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -28,9 +27,8 @@ from ._gates import Answer
 from ._histories import fetch_histories
 from ._loop import WORKFLOW_TASK_TIMEOUT
 from ._nodes import within_limit
-from ._plugin import task_type
 from ._progress import PROGRESS, Progress
-from ._task import Layout, Stopped, Task, conflict, fingerprint, workflow_id
+from ._task import Layout, Stopped, Task, check_tenant, conflict, fingerprint, task_type, workflow_id
 from ._values import Value
 
 InputT = TypeVar("InputT")
@@ -190,8 +188,7 @@ class Ditto:
     """One tenant's tasks on one task queue."""
 
     def __init__(self, client: Client, *, task_queue: str = "ditto", tenant: str = "default") -> None:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,80}", tenant):
-            raise DittoError("INVALID_INPUT", "A tenant is 1 to 80 letters, digits, hyphens or underscores.")
+        check_tenant(tenant)
         self.client = client
         self.task_queue = task_queue
         self.tenant = tenant
@@ -276,6 +273,7 @@ class Ditto:
             task_timeout=WORKFLOW_TASK_TIMEOUT,
             id_reuse_policy=reuse,
             id_conflict_policy=running,
+            request_eager_start=True,  # Only a worker on this very client takes it up.
         )
 
 

@@ -35,7 +35,7 @@ def define_workflow(
 def define_loop(name: str, plan: Callable[[Task[InputT]], Awaitable[Any]], *, base: type = object) -> Any:
     """Make a workflow class from a function, for libraries that build Loops out of declarations.
 
-    The sandbox does not import `plan` again for each run, so it must keep no state between runs. The class
-    inherits from `base`, whose constructor runs before any update or signal; `workflow.instance()` is that object.
+    `plan` runs outside Temporal's sandbox, so it must keep no state between runs. The class inherits from
+    `base`, whose constructor runs before any update or signal; `workflow.instance()` is that object.
     """
     return define_workflow(name, plan, globals(), f"_{id(plan):x}", base)

@@ -205,6 +205,7 @@ class Loop:
                     graph.name,
                     GraphCall(scope=scope, input=input).model_dump(mode="json", exclude_defaults=True),
                     id=child_id,
+                    static_summary=key,
                     result_type=GraphResult,
                     task_timeout=WORKFLOW_TASK_TIMEOUT,
                     parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,

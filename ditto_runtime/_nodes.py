@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, model_validator
@@ -51,10 +52,14 @@ class Node(Generic[RequestT, ResultT]):
 
     name: str
     request: type[RequestT]
-    result: TypeAdapter[ResultT]
+    returns: type[ResultT]
     local: bool = True
     operation: str | None = None
     """Tells apart the requests that share an activity type."""
+
+    @cached_property
+    def result(self) -> TypeAdapter[ResultT]:
+        return TypeAdapter(self.returns)
 
 
 class ClaimRequest(Value):
@@ -172,29 +177,25 @@ class ObserveRequest(Value):
     max_bytes: Annotated[int, Field(ge=200)] = 32_000
 
 
-_RECORDS = TypeAdapter(list[MemoryRecord])
-
-TASK_CLAIM = Node("TASK.CLAIM", ClaimRequest, TypeAdapter(Claim))
-MEMORY_GET = Node("MEMORY.GET", GetRequest, _RECORDS)
-MEMORY_WRITE = Node("MEMORY.WRITE", WriteRequest, _RECORDS)
-MEMORY_UPDATE = Node("MEMORY.UPDATE", UpdateRequest, _RECORDS)
-MEMORY_DELETE = Node("MEMORY.DELETE", DeleteRequest, TypeAdapter(list[str]))
-MEMORY_QUERY = Node("MEMORY.QUERY", MemoryQuery, TypeAdapter(MemoryPage))
-MEMORY_SEARCH = Node("MEMORY.SEARCH", MemorySearch, TypeAdapter(list[MemoryHit]))
-CONTEXT_LOAD = Node("CONTEXT.LOAD", LoadRequest, TypeAdapter(Loaded))
-CONTEXT_UPDATE = Node("CONTEXT.UPDATE", ChangeRequest, TypeAdapter(ContextRef))
-CONTEXT_SELECT = Node("CONTEXT.SELECT", SelectRequest, TypeAdapter(Selection))
-CONTEXT_COMPRESS = Node("CONTEXT.COMPRESS", CompressRequest, TypeAdapter(ContextRef))
-SAMPLE = Node("INFER.REASONING.SAMPLE", SampleRequest, TypeAdapter(Sample), local=False)
-ACT_TOOL = Node("INTERACTION.ACT.TOOL", ToolRequest, TypeAdapter(Dispatched), local=False)
-DECIDE = Node(SAMPLE.name, DecideRequest, TypeAdapter(Decision), local=False, operation="decide")
+TASK_CLAIM = Node("TASK.CLAIM", ClaimRequest, Claim)
+MEMORY_GET = Node("MEMORY.GET", GetRequest, list[MemoryRecord])
+MEMORY_WRITE = Node("MEMORY.WRITE", WriteRequest, list[MemoryRecord])
+MEMORY_UPDATE = Node("MEMORY.UPDATE", UpdateRequest, list[MemoryRecord])
+MEMORY_DELETE = Node("MEMORY.DELETE", DeleteRequest, list[str])
+MEMORY_QUERY = Node("MEMORY.QUERY", MemoryQuery, MemoryPage)
+MEMORY_SEARCH = Node("MEMORY.SEARCH", MemorySearch, list[MemoryHit])
+CONTEXT_LOAD = Node("CONTEXT.LOAD", LoadRequest, Loaded)
+CONTEXT_UPDATE = Node("CONTEXT.UPDATE", ChangeRequest, ContextRef)
+CONTEXT_SELECT = Node("CONTEXT.SELECT", SelectRequest, Selection)
+CONTEXT_COMPRESS = Node("CONTEXT.COMPRESS", CompressRequest, ContextRef)
+SAMPLE = Node("INFER.REASONING.SAMPLE", SampleRequest, Sample, local=False)
+ACT_TOOL = Node("INTERACTION.ACT.TOOL", ToolRequest, Dispatched, local=False)
+DECIDE = Node(SAMPLE.name, DecideRequest, Decision, local=False, operation="decide")
 LOCAL_TOOL = replace(ACT_TOOL, local=True)
-MCP_INVOKE = Node("INTERACTION.ACT.MCP", InvokeRequest, ACT_TOOL.result, local=False, operation="invoke")
-MCP_DISCOVER = Node(
-    MCP_INVOKE.name, DiscoverRequest, TypeAdapter(Stored[Catalog]), local=False, operation="discover"
-)
-OBSERVE = Node("INTERACTION.OBSERVE", ObserveRequest, TypeAdapter(Message))
-OUTPUT = Node("INTERACTION.OUTPUT", Delivery, TypeAdapter(DeliveryReceipt), local=False)
+MCP_INVOKE = Node("INTERACTION.ACT.MCP", InvokeRequest, Dispatched, local=False, operation="invoke")
+MCP_DISCOVER = Node(MCP_INVOKE.name, DiscoverRequest, Stored[Catalog], local=False, operation="discover")
+OBSERVE = Node("INTERACTION.OBSERVE", ObserveRequest, Message)
+OUTPUT = Node("INTERACTION.OUTPUT", Delivery, DeliveryReceipt, local=False)
 
 
 def within_limit(payload: T, what: str) -> T:

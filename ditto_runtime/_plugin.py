@@ -2,9 +2,9 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, get_type_hints
+from typing import Any
 
 from pydantic import ValidationError
 from temporalio import exceptions, worker, workflow
@@ -18,7 +18,7 @@ from ._errors import DittoError
 from ._execution import as_fault
 from ._loop import Halt, Run
 from ._nodes import within_limit
-from ._task import Stopped, Task
+from ._task import Stopped, Task, task_type
 
 _PASSED_THROUGH = (
     *("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev"),
@@ -74,10 +74,20 @@ class DittoPlugin(SimplePlugin):
 
 
 class _Runner(SandboxedWorkflowRunner):
+    """Runs the bundled workflows directly. Their modules are passed through, so a sandbox would only cost time."""
+
     def prepare_workflow(self, defn: Any) -> None:
-        """Spare each start a trial of the bundled workflows, whose modules the sandbox never imports again."""
-        if not defn.cls.__module__.startswith(("ditto_workflows.", "ditto_runtime.")):
+        if not _is_bundled(defn.cls):
             super().prepare_workflow(defn)
+
+    def create_instance(self, det: worker.WorkflowInstanceDetails) -> worker.WorkflowInstance:
+        if _is_bundled(det.defn.cls):
+            return self.runner_class().create_instance(det)
+        return super().create_instance(det)
+
+
+def _is_bundled(workflow: type) -> bool:
+    return workflow.__module__.startswith(("ditto_workflows.", "ditto_runtime."))
 
 
 def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
@@ -92,12 +102,6 @@ def _with_pydantic(converter: DataConverter | None) -> DataConverter:
     if converter.payload_converter_class is not DefaultPayloadConverter:
         return converter
     return dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
-
-
-def task_type(run: Callable[..., Any]) -> type[Task[Any]] | None:
-    """Return the `Task[...]` that a workflow's run method takes, if it is a Loop."""
-    hints = [hint for name, hint in get_type_hints(run).items() if name != "return"]
-    return hints[0] if hints and isinstance(hints[0], type) and issubclass(hints[0], Task) else None
 
 
 class _Endings(worker.WorkflowInboundInterceptor):

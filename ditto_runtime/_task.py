@@ -1,6 +1,8 @@
 """What starts a Loop, and how two requests are told apart."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, Field, JsonValue
 from pydantic_core import to_jsonable_python
@@ -11,7 +13,9 @@ from ._values import Value, digest
 
 InputT = TypeVar("InputT")
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,80}$")]
+_NAME = "[A-Za-z0-9_-]{1,80}"
+
+Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
 Layout = Literal["staged", "inline"]
 
 
@@ -79,6 +83,19 @@ class Stopped(Value):
     status: Literal["stopped"]
     task_id: str
     stage: str
+
+
+def task_type(run: Callable[..., Any]) -> type[Task[Any]] | None:
+    """Return the `Task[...]` that a workflow's run method takes, if it is a Loop."""
+    hints = [hint for name, hint in get_type_hints(run).items() if name != "return"]
+    return hints[0] if hints and isinstance(hints[0], type) and issubclass(hints[0], Task) else None
+
+
+def check_tenant(tenant: str) -> None:
+    if not re.fullmatch(_NAME, tenant):
+        raise DittoError(
+            "INVALID_INPUT", "A tenant is 1 to 80 ASCII letters, digits, hyphens or underscores."
+        )
 
 
 def workflow_id(tenant: str, task_id: str) -> str:

@@ -12,7 +12,8 @@ Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 class Value(BaseModel):
     """A frozen model that refuses unknown fields. Stored values gain fields only with defaults."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # Built on first use, since a process uses few of the many shapes that it imports.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Artifact(Value):

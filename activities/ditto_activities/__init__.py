@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ._lazy import lazy_names
+from ditto_runtime._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ._analysis._code._project import open_project

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ditto_activities._lazy import lazy_names
+from ditto_runtime._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ._embedded import Embedded, embedded

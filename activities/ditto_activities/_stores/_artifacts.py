@@ -11,6 +11,7 @@ from stat import S_ISREG
 from typing import NamedTuple, Protocol
 
 from ditto_runtime import Artifact, Artifacts, DittoError
+from ditto_runtime._task import check_tenant
 
 CHUNK_BYTES = 1 << 20
 
@@ -93,7 +94,7 @@ class ArtifactStore:
 
 
 class _TenantArtifacts:
-    """A `put` always writes, which repairs a corrupt blob and renews its modification time."""
+    """A `put` repairs a corrupt blob, and renews its modification time."""
 
     def __init__(self, blobs: Blobs, folder: str) -> None:
         self._blobs = blobs
@@ -166,8 +167,7 @@ def unavailable(message: str, *, retryable: bool = True) -> DittoError:
 
 def _tenant_folder(name: str) -> str:
     """Spell the name in lower case, and note where its capitals were, for file systems that ignore case."""
-    if not re.fullmatch("[A-Za-z0-9_-]{1,80}", name):
-        raise DittoError("INVALID_INPUT", "A tenant's name is 1 to 80 ASCII letters, digits, '_' or '-'.")
+    check_tenant(name)
     capitals = sum(1 << index for index, letter in enumerate(name) if letter.isupper())
     return f"tenants/{name.lower()}" + (f".{capitals:x}" if capitals else "")
 

@@ -11,7 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from ditto_runtime import FunctionTool, Graph, Tool
 from ditto_runtime._components import Components
-from ditto_runtime._plugin import task_type
+from ditto_runtime._task import task_type
 
 from .._scripted import ScriptedRequest
 
