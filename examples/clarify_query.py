@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from ditto_runtime import Artifact, Loop
+from ditto_runtime import Loop
 from ditto_workflows.analysis import MODES, Request, Result, Source
 from ditto_workflows.conversation import Application, Case, Done, Need, Setup
 
@@ -30,10 +30,8 @@ async def answer(loop: Loop, case: Case[Question, Tables]) -> Done:
     result: Result = await case.run(
         MODES["query"].run, Request(sources=case.setup.sources, instruction=instruction)
     )
-    files = {
-        f"artifacts/{result.task_id}/{each.file}": Artifact(sha256=each.sha256, size=each.bytes)
-        for each in result.files
-    }
+    folder = f"artifacts/{result.task_id}"
+    files = tuple(each.model_copy(update={"file": f"{folder}/{each.file}"}) for each in result.files)
     return Done(text=result.summary or "The query has run.", files=files)
 
 

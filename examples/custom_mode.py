@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from ditto_activities import open_project, run_in_sandbox, store_source
 from ditto_dev import ScriptedModel, embedded
 from ditto_runtime import ToolContext, ToolError, tool
-from ditto_workflows.analysis import PROJECT, PROJECT_LOOKUPS, File, Job, Mode, Outcome, Request
+from ditto_workflows import File
+from ditto_workflows.analysis import PROJECT, PROJECT_LOOKUPS, Job, Mode, Outcome, Request
 
 
 class Script(BaseModel):

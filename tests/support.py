@@ -1,5 +1,7 @@
-"""What a test needs from the machine, and the public data sets."""
+"""What a test needs from the machine, the public data sets, and a way to wait."""
 
+import asyncio
+import inspect
 import os
 from pathlib import Path
 
@@ -24,3 +26,13 @@ def shared_data(*parts):
     if not path.exists():
         pytest.skip(f"needs ../shared/data/{'/'.join(parts)}")
     return path
+
+
+async def until(condition, seconds=120):
+    """Poll a function, async or not, until it gives something true, and return that."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = condition()
+            if value := (await value if inspect.isawaitable(value) else value):
+                return value
+            await asyncio.sleep(0.05)

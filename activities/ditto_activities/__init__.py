@@ -11,14 +11,13 @@ if TYPE_CHECKING:
     from ._jobs._case import set_job_policy
     from ._operations._encryption import data_converter
     from ._plugin import WorkerPlugin
-    from ._reports._findings import Verification
-    from ._reports._verify import verify_report
     from ._sandbox import SandboxRun
     from ._sandbox._access import run_in_sandbox
     from ._settings import McpServer, ModelProfile, Settings
     from ._stores._bundle import Stores
     from ._stores._grants import Grant
     from ._stores._receipts import Receipt
+    from ._verify import ReportVerification, verify_report
 else:
     __getattr__, __dir__ = lazy_names(
         __name__,
@@ -30,7 +29,7 @@ else:
             "SandboxRun": "._sandbox",
             "Settings": "._settings",
             "Stores": "._stores._bundle",
-            "Verification": "._reports._findings",
+            "ReportVerification": "._verify",
             "WorkerPlugin": "._plugin",
             "data_converter": "._operations._encryption",
             "export_files": "._export",
@@ -38,7 +37,7 @@ else:
             "run_in_sandbox": "._sandbox._access",
             "set_job_policy": "._jobs._case",
             "store_source": "._analysis._sources",
-            "verify_report": "._reports._verify",
+            "verify_report": "._verify",
         },
     )
 
@@ -47,10 +46,10 @@ __all__ = [
     "McpServer",
     "ModelProfile",
     "Receipt",
+    "ReportVerification",
     "SandboxRun",
     "Settings",
     "Stores",
-    "Verification",
     "WorkerPlugin",
     "data_converter",
     "export_files",

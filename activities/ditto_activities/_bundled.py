@@ -3,6 +3,23 @@
 
 def bundled() -> list[object]:
     # Imported here, so that a client does not load every family.
-    from . import _agent, _analysis, _conversation, _jobs
+    from ditto_workflows.analysis import MODES
+    from ditto_workflows.jobs import JobRecovery
+    from ditto_workflows.release import _application as release
 
-    return [*_analysis.COMPONENTS, *_agent.COMPONENTS, *_jobs.COMPONENTS, *_conversation.COMPONENTS]
+    from . import _agent
+    from ._analysis import _publish, _sources, _stages
+    from ._analysis._code import _baseline, _patching, _project, _searching
+    from ._analysis._data import _material, _tools
+    from ._conversation import _journal, _release
+    from ._jobs import _publish as job_publish
+    from ._jobs import _tools as job_tools
+    from ._jobs import _verify as job_verify
+
+    return [
+        *(*MODES.values(), _sources, _stages, _publish),
+        *(_material, _tools, _project, _searching, _baseline, _patching),
+        *_agent.COMPONENTS,
+        *(JobRecovery, job_tools, job_verify, job_publish),
+        *(release, _journal, _release),
+    ]

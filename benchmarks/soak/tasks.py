@@ -65,8 +65,7 @@ class Tasks:
         source = await store_source(path, self._ditto.artifacts)
         request = Request(sources=(source,), instruction=_QUERY.request["instruction"])
         result = await self._finish(_QUERY.mode.run, request, id, layout)
-        files = {file.file: file.sha256 for file in result.files}
-        await export_files(files, self._ditto.artifacts, folder / "out")
+        await export_files(result.files, self._ditto.artifacts, folder / "out")
         verification = await asyncio.to_thread(verify_report, folder / "out", [path])
         if not verification.ok or result.task_id != id or result.summary is None:
             raise Wrong(f"its report does not verify: {verification.mismatches or result}")

@@ -50,7 +50,7 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
     """Export the files, print the report, and give the task's JSON."""
     report = await result.report.load(artifacts)
     try:
-        await export_files({file.file: file.sha256 for file in result.files}, artifacts, folder)
+        await export_files(result.files, artifacts, folder)
     except DittoError as error:
         hint = f"The task is complete: `dittoctl result {result.task_id} --out DIR` writes its files."
         raise DittoError(error.code, f"{error.message} {hint}") from None

@@ -32,13 +32,11 @@ async def present_job(
         out.say("The model was scripted.", "yellow")
     out.say()
     out.say([("Report  ", "bold"), str(folder / "report.md")])
-    beside = dict.fromkeys("".join(name.partition("/")[:2]) for name in result.files if name != "report.md")
+    others = [file.file for file in result.files if file.file != "report.md"]
+    beside = dict.fromkeys("".join(name.partition("/")[:2]) for name in others)
     out.say(f"        beside {', '.join(beside)}", "dim")
     return {
         "task_id": result.task_id,
         **report.model_dump(mode="json", exclude={"format", "request_id"}),
-        "files": [
-            {"file": name, "sha256": sha256, "path": str(folder.absolute() / name)}
-            for name, sha256 in result.files.items()
-        ],
+        "files": [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in result.files],
     }

@@ -8,22 +8,21 @@ from ditto_runtime import Stage
 from ._lines import Part
 
 _MARKS = {"started": ("…", "cyan"), "completed": ("✓", "green"), "failed": ("✗", "red")}
-_ANALYSIS = {
+# The families share Graphs, so these go by a stage's key, without its numbers. None is bookkeeping.
+_BY_KEY = {
     "restore": "Restore",
     "material": "Material",
-    "context": "Context",
-    "deliver": "Deliver",
-    "plan": "Plan",
-    "read_plan": "Plan",
-    "look": "Plan",
-    "execute": "Execute",
-    "check": "Execute",
-    "evidence": "Explain",
-    "explain": "Explain",
-    "verify": "Explain",
+    "context-plan": "Context",
+    **dict.fromkeys(("plan", "read-plan", "lookup"), "Plan"),
+    **dict.fromkeys(("execute", "execute-given", "check", "check-given"), "Execute"),
+    **dict.fromkeys(("evidence", "context-explain", "explain", "verify"), "Explain"),
+    **dict.fromkeys(("save-outcome", "amend-plan", "amend-explain", "forget-plan", "forget-explain")),
+    "authorize": "Authorize",
+    "report": "Report",
+    **dict.fromkeys(("publish", "deliver"), "Deliver"),
 }
+_KEYED = ("ditto", "ditto.analysis", "ditto.job_recovery")
 _AGENT = {"discover": "Prepare", "open": "Prepare", "decide": "Step", "verify": "Verify", "close": "Finish"}
-_FAMILIES = {"ditto.analysis": _ANALYSIS, "ditto.agent": _AGENT}
 
 
 @dataclass
@@ -60,10 +59,12 @@ def steps(stages: Sequence[Stage], *, running: bool) -> list[Step]:
     grouped = False
     for stage in stages:
         family, _, graph = stage.graph.rpartition(".")
-        last, grouped = found[-1] if found else None, family in _FAMILIES
-        name = _FAMILIES[family].get(graph) if grouped else stage.key
-        if grouped and graph == "context" and last and last.name == "Explain":
-            name = None
+        word, last = stage.key.rstrip("-0123456789"), found[-1] if found else None
+        if family == "ditto.agent":
+            grouped, name = True, _AGENT.get(graph)
+        else:
+            grouped = family in _KEYED and word in _BY_KEY
+            name = _BY_KEY[word] if grouped else stage.key
         if name is None:  # Bookkeeping belongs to the step before it.
             if last and last.status != "failed":
                 last.status, last.error = stage.status, stage.error
@@ -77,7 +78,7 @@ def steps(stages: Sequence[Stage], *, running: bool) -> list[Step]:
                 repairs[name] += 1
                 found[-1].repair = repairs[name]
         step = found[-1]
-        if grouped and graph == "look":  # A refused lookup is no failure of the plan.
+        if grouped and word == "lookup":  # A refused lookup is no failure of the plan.
             step.lookups += 1
             step.status = "started" if stage.status == "started" else "completed"
         else:

@@ -49,6 +49,7 @@ def test_turns_carry_on_across_processes_that_each_start_the_stack(chat, env, tm
         "artifacts/c-r2.md",
         *(f"inbox/c-r{revision}.{suffix}" for revision in (1, 2) for suffix in ("json", "md")),
         "results/c.json",
+        "results/c.manifest.json",
     ]
     source.write_text(SOURCE)
     drifted = chat("--message", CORRECTION, "--source", source, "--out", "out")

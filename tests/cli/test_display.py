@@ -7,26 +7,26 @@ from ditto_runtime import Stage
 from ditto_workflows.analysis import MODES
 
 
-def lines(*graphs, running=False):
-    """Each Graph is `NAME` of the analysis family, or `NAME!` if it failed."""
+def lines(*keys, graph="ditto.call_tool", running=False):
+    """Each stage is its key, with `!` if it failed."""
     stages = [
         Stage(
-            key=f"k{index}",
-            graph=name.rstrip("!") if "." in name else f"ditto.analysis.{name.rstrip('!')}",
+            key=key.rstrip("!"),
+            graph=graph,
             nodes=(),
             iteration=index,
-            status="failed" if name.endswith("!") else "completed",
-            error="BAD" if name.endswith("!") else None,
+            status="failed" if key.endswith("!") else "completed",
+            error="BAD" if key.endswith("!") else None,
         )
-        for index, name in enumerate(graphs)
+        for index, key in enumerate(keys)
     ]
     return [unstyled(step.line) for step in steps(stages, running=running)]
 
 
 def test_a_refused_lookup_is_no_repair_and_a_refused_explanation_is():
-    planning = ("context", "plan", "read_plan", "look!", "amend", "plan", "read_plan")
-    explaining = ("evidence", "context", "explain", "verify!", "amend", "explain")
-    assert lines(*planning, "execute", "check", "save", *explaining, running=True) == [
+    planning = ("context-plan", "plan-0", "read-plan-0", "lookup-0!", "amend-plan-1", "plan-1", "read-plan-1")
+    explaining = ("evidence", "context-explain", "explain-0", "verify-0!", "amend-explain-1", "explain-1")
+    assert lines(*planning, "execute-1", "check-1-0", "save-outcome", *explaining, running=True) == [
         "✓ Context",
         "✓ Plan  1 lookup",
         "✓ Execute",
@@ -35,8 +35,9 @@ def test_a_refused_lookup_is_no_repair_and_a_refused_explanation_is():
     ]
 
 
-def test_a_users_graphs_keep_their_keys():
-    assert lines("shop.context", "shop.look!", "shop.look") == ["✓ k0", "✗ k1  BAD", "✓ k2"]
+def test_a_users_graphs_and_a_conversations_stages_keep_their_keys():
+    assert lines("plan-0", "lookup-0!", graph="shop.look") == ["✓ plan-0", "✗ lookup-0  BAD"]
+    assert lines("opening", "r1/deliver") == ["✓ opening", "✓ r1/deliver"]
 
 
 def test_a_test_run_is_shown_without_its_log_and_hashes():

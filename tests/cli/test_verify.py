@@ -12,7 +12,7 @@ async def test_verify_needs_no_server_and_its_exit_code_tells(serve, model, tmp_
     async with serve() as ditto:
         request = await request_for(ditto, make_shop(tmp_path))
         result = await ditto.run(MODES["query"].run, request, id="q", layout="inline")
-        await export_files({f.file: f.sha256 for f in result.files}, ditto.artifacts, tmp_path / "out")
+        await export_files(result.files, ditto.artifacts, tmp_path / "out")
 
     def verify(*arguments):
         command = [sys.executable, "-m", "ditto_cli", "verify", *arguments]

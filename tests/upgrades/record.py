@@ -86,9 +86,7 @@ class Recorder:
                 Scene(ditto, self.scripts, self.folder, id, "inline") for id in ids
             )
             result = await query.analyse("query")
-            await export_files(
-                {each.file: each.sha256 for each in result.files}, ditto.artifacts, home / "report"
-            )
+            await export_files(result.files, ditto.artifacts, home / "report")
             await stopped(halted)
             calls = [("send", {"outcome": outcome}) for outcome in ("done", "failed", "unknown")]
             handle = await letters.agent(*calls, ("pay", {"cents": 5}))

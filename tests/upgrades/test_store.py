@@ -35,9 +35,7 @@ async def test_a_stored_database_serves_re_runs(version, serve, settings, model,
         assert await again(query, Request, "answered") == Result.model_validate(results["answered"])
 
         continued = await again(query, Request, "halted")
-        await export_files(
-            {each.file: each.sha256 for each in continued.files}, ditto.artifacts, tmp_path / "out"
-        )
+        await export_files(continued.files, ditto.artifacts, tmp_path / "out")
         assert verify_report(tmp_path / "out", [old / "business.sqlite"]).ok
 
         answer = await again(AgentLoop.run, AgentRequest, "letters")

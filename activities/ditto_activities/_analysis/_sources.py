@@ -23,7 +23,7 @@ async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> So
     found = Path(os.path.abspath(path))
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            frozen, left_out = await asyncio.to_thread(_freeze, found, Path(scratch, "snapshot"))
+            frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"))
             stored = await artifacts.put_file(frozen)
     except OSError as error:
         raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
@@ -84,7 +84,7 @@ async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
     return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
 
 
-def _freeze(path: Path, target: Path) -> tuple[Path, tuple[str, ...]]:
+def freeze(path: Path, target: Path) -> tuple[Path, tuple[str, ...]]:
     """Give a file that holds the source's content, and what it lacks."""
     from .._repository import snapshot_folder
     from .._tables import is_sqlite, snapshot_sqlite

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +23,7 @@ from ditto_workflows.analysis._contracts import (
     Proposal,
 )
 
+from .._integrity import intact, rejected
 from .._parts import read_text
 from ._code._project import open_project
 from ._work import HOUR
@@ -35,9 +37,9 @@ _PLAN_SHOWN = 6000
 async def read_plan(proposal: Proposal, context: ToolContext) -> Planned:
     plan = proposal.request.plan
     if proposal.reply is not None:
-        plan = _parse(Plan, await read_text(proposal.reply, context.artifacts), "INVALID_PLAN")
+        plan = _parse(Plan, await read_text(proposal.reply, context.artifacts), _invalid_plan)
     if plan is None or plan.tool not in proposal.tools:
-        raise ToolError(f'"tool" must be {" or ".join(proposal.tools)}.', code="INVALID_PLAN")
+        raise _invalid_plan(f'"tool" must be {" or ".join(proposal.tools)}.')
     job = Job[Any](request=proposal.request, material=proposal.material, arguments=plan.arguments)
     return Planned(
         tool=plan.tool,
@@ -50,10 +52,9 @@ async def read_plan(proposal: Proposal, context: ToolContext) -> Planned:
 async def evidence(executed: Executed, context: ToolContext) -> str:
     from .._evidence import catalog, render_catalog
 
-    plan, outcome = (
-        await executed.plan.load(context.artifacts),
-        await executed.outcome.load(context.artifacts),
-    )
+    with intact("outcome"):
+        plan = await executed.plan.load(context.artifacts)
+        outcome = await executed.outcome.load(context.artifacts)
     call = json.dumps(plan.model_dump(), ensure_ascii=False)
     shown = call if len(call) <= _PLAN_SHOWN else f"{call[:_PLAN_SHOWN]} (cut)"
     values = render_catalog(catalog(outcome.result))
@@ -62,11 +63,9 @@ async def evidence(executed: Executed, context: ToolContext) -> str:
 
 @tool(VERIFY, effect="read", controller_only=True, fresh=True, timeout=HOUR)
 async def verify(explanation: Explanation, context: ToolContext) -> Interpretation:
-    interpretation = _parse(
-        Interpretation, await read_text(explanation.reply, context.artifacts), "INVALID_EVIDENCE"
-    )
+    interpretation = _parse(Interpretation, await read_text(explanation.reply, context.artifacts), rejected)
     if found := await problems(interpretation, explanation.of, explanation.reviews, context):
-        raise ToolError("\n".join(found), code="INVALID_EVIDENCE")
+        raise rejected("\n".join(found))
     return interpretation
 
 
@@ -79,19 +78,21 @@ async def problems(
     """
     from .._evidence import check_interpretation
 
-    outcome = await of.outcome.load(context.artifacts)
-    folder = await open_project(of.material, context) if reviews else None
+    with intact("outcome"):
+        outcome = await of.outcome.load(context.artifacts)
+    with intact("snapshot"):
+        folder = await open_project(of.material, context) if reviews else None
     return await asyncio.to_thread(
         check_interpretation,
         interpretation,
         outcome.result,
         instruction=of.request.instruction or "",
-        sources=partial(_source_text, folder) if folder else None,
+        sources=partial(source_text, folder) if folder else None,
         needs_issues=reviews and outcome.evidence.get("fault_found") is True,
     )
 
 
-def _source_text(folder: Path, path: str) -> str | None:
+def source_text(folder: Path, path: str) -> str | None:
     from .._repository import source_lines
 
     try:
@@ -101,14 +102,16 @@ def _source_text(folder: Path, path: str) -> str | None:
         return None
 
 
-def _parse(kind: type[ModelT], text: str, code: str) -> ModelT:
+def _invalid_plan(reason: str) -> ToolError:
+    return ToolError(reason, code="INVALID_PLAN")
+
+
+def _parse(kind: type[ModelT], text: str, refusal: Callable[[str], ToolError]) -> ModelT:
     try:
         parsed = kind.model_validate_json(text)
         canonical_json(parsed.model_dump())
     except ValidationError as error:
-        raise ToolError(
-            f"The reply is not the JSON object asked for: {explain_invalid(error)}", code=code
-        ) from None
+        raise refusal(f"The reply is not the JSON object asked for: {explain_invalid(error)}") from None
     except ValueError:
-        raise ToolError("JSON has no NaN or infinity.", code=code) from None
+        raise refusal("JSON has no NaN or infinity.") from None
     return parsed

@@ -9,6 +9,8 @@ from typing import TypeVar
 
 from ditto_runtime import Artifact, ToolContext
 
+from .._integrity import intact
+
 T = TypeVar("T")
 
 HOUR = 3600
@@ -26,5 +28,6 @@ async def in_thread(work: Callable[[Callable[[], bool]], T]) -> T:
 async def fetch(context: ToolContext, artifact: Artifact | str) -> Path:
     """Copy stored bytes into the call's temporary folder."""
     path = Path(mkdtemp(dir=context.temp_dir), "content")
-    await context.artifacts.get_file(artifact, path)
+    with intact("material"):
+        await context.artifacts.get_file(artifact, path)
     return path

@@ -22,6 +22,7 @@ from ditto_workflows.release._shapes import (
     Source,
 )
 
+from .._integrity import intact
 from .._markup import inline, table
 from ._expressions import Unclear
 
@@ -164,7 +165,8 @@ async def _current(source: Source, context: ToolContext) -> bytes:
             raise DittoError(
                 "SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE."
             )
-        return await context.artifacts.get(source.sha256)
+        with intact("source"):
+            return await context.artifacts.get(source.sha256)
     if source.sha256 is not None and not path.is_file():
         raise DittoError("SOURCE_CHANGED", f"{source.path} is no longer there.")
     data = await asyncio.to_thread(_read, path)

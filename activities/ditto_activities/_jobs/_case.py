@@ -16,6 +16,7 @@ from ditto_runtime import (
     ToolError,
     digest,
 )
+from ditto_workflows._stages import as_record, memory_key
 from ditto_workflows.jobs import JobPolicy, JobRequest
 
 from .._services import Services
@@ -102,7 +103,7 @@ class Case:
 
     @property
     def _request(self) -> JsonValue:
-        return self.request.model_dump(mode="json", exclude_defaults=True)
+        return as_record(self.request)
 
     @property
     def _record(self) -> JsonValue:
@@ -132,7 +133,7 @@ class Case:
 
 
 def _key(task_id: str, name: str) -> str:
-    return f"ditto/{task_id}/job/{name}"
+    return memory_key(task_id, "job", name)
 
 
 def _changed(context: ToolContext) -> DittoError:

@@ -1,12 +1,15 @@
 """What tools observed: the bytes in the artifact store, and a task's claim to them in Memory."""
 
 import json
+import re
 from datetime import UTC, datetime
 from typing import Any
 
-from ditto_runtime import DittoError, Value, digest
+from ditto_runtime import Value
 
+from .._integrity import altered, intact
 from ._case import Case
+from ._proof import Evidence, identify
 
 
 class Observed(Value):
@@ -16,18 +19,8 @@ class Observed(Value):
     data: dict[str, Any]
 
 
-class Evidence(Value):
-    """`evidence/<id>.json`. Equal results have one ID, and keep the first time."""
-
-    id: str
-    tool: str
-    arguments: dict[str, str]
-    data: dict[str, Any]
-    recorded_at: datetime
-
-
 async def record(case: Case, tool: str, arguments: dict[str, str], data: dict[str, Any]) -> Observed:
-    id = _identify(tool, arguments, data)
+    id = identify(tool, arguments, data)
     if await find(case, id) is None:
         evidence = Evidence(id=id, tool=tool, arguments=arguments, data=data, recorded_at=datetime.now(UTC))
         await keep(case, f"evidence/{id}", as_file(evidence))
@@ -43,7 +36,7 @@ async def find(case: Case, id: str) -> Evidence | None:
         evidence = Evidence.model_validate_json(content)
     except ValueError:
         raise altered(f"evidence/{id}") from None
-    if {evidence.id, _identify(evidence.tool, evidence.arguments, evidence.data)} != {id}:
+    if not evidence.has_id(id):
         raise altered(f"evidence/{id}")
     return evidence
 
@@ -65,27 +58,15 @@ async def fetch(case: Case, name: str) -> bytes | None:
         return None
     if not isinstance(entry, dict) or entry.get("fingerprint") != case.fingerprint:
         raise altered(name)
-    return await read(case, name, str(entry.get("sha256")))
-
-
-async def read(case: Case, name: str, sha256: str) -> bytes:
-    try:
+    if not is_sha256(sha256 := str(entry.get("sha256"))):
+        raise altered(name)
+    with intact(name):
         return await case.context.artifacts.get(sha256)
-    except DittoError as error:
-        if error.code in ("ARTIFACT_NOT_FOUND", "ARTIFACT_CORRUPT", "INVALID_INPUT"):
-            raise altered(name, f" {error.message}") from None
-        raise
 
 
-def altered(name: str, detail: str = "") -> DittoError:
-    return DittoError(
-        "EVIDENCE_ALTERED", f"The task's {name} is missing or altered. Restore it, or use a new ID.{detail}"
-    )
+def is_sha256(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{64}", text) is not None
 
 
 def as_file(value: Value) -> str:
     return json.dumps(value.model_dump(mode="json"), ensure_ascii=False, indent=2, sort_keys=True) + "\n"
-
-
-def _identify(tool: str, arguments: dict[str, str], data: dict[str, Any]) -> str:
-    return digest({"tool": tool, "arguments": arguments, "data": data})

@@ -3,17 +3,20 @@
 from datetime import UTC, datetime
 
 from ditto_runtime import Artifacts, DittoError, Stored, ToolContext, ToolDispatchResult, tool
+from ditto_workflows import File
+from ditto_workflows._stages import as_record
 from ditto_workflows.jobs import JobReport, JobRequest, JobResult
 from ditto_workflows.jobs._contracts import AUTHORIZE, PUBLISH, REPORT, Findings
 from ditto_workflows.jobs._shapes import Observation, Turn
 
+from .._integrity import altered, intact, require_stored
 from .._parts import read_text
+from .._reports import _manifest as folder
 from ._case import Case
-from ._evidence import Evidence, Observed, altered, as_file, fetch, find, keep, read
+from ._evidence import Observed, as_file, fetch, find, keep
+from ._proof import CONCLUSION, Evidence, attachments, contradiction, evidence_ids
 from ._verify import load_receipt
 from ._wording import render_markdown, summarize
-
-_VERIFIED = {"status", "summary", "total_cents", "evidence_ids"}
 
 
 @tool(AUTHORIZE, effect="read", controller_only=True, fresh=True)
@@ -32,7 +35,7 @@ async def save_report(findings: Findings, context: ToolContext) -> str:
             "summary": summarize(case.request, "partial", findings.stop_reason),
         }
     else:
-        conclusion = (await load_receipt(case, verification_id)).model_dump(include=_VERIFIED)
+        conclusion = (await load_receipt(case, verification_id)).model_dump(include=CONCLUSION)
     turns = [
         Turn(
             step=turn.step,
@@ -45,6 +48,7 @@ async def save_report(findings: Findings, context: ToolContext) -> str:
         {
             **conclusion,
             "request_id": context.task_id,
+            "job_id": case.request.job_id,
             "goal": case.request.goal,
             "stop_reason": conclusion["status"] if verification_id else findings.stop_reason,
             "verification_id": verification_id,
@@ -68,25 +72,31 @@ async def publish(request: JobRequest, context: ToolContext) -> JobResult:
     report = JobReport.model_validate_json(saved)
     if report.usage.model_calls > request.max_steps or report.usage.action_calls > request.max_actions:
         raise DittoError("INVALID_STATE", "The saved report is over the request's budgets. Use a new ID.")
-    evidence = await _evidence(case, report)
-    contents: dict[str, str | bytes] = {"report.json": saved, "report.md": render_markdown(report)}
-    if report.status != "partial":
-        receipt = await load_receipt(case, report.verification_id or "")
-        if receipt.model_dump(include=_VERIFIED) != report.model_dump(include=_VERIFIED):
-            raise altered("report")
+    evidence = {id: await _evidence(case, id) for id in evidence_ids(report)}
+    receipt = await load_receipt(case, report.verification_id) if report.verification_id else None
+    if problem := contradiction(report, evidence, receipt):
+        raise altered("report", problem)
+    contents: dict[str, str | bytes] = {folder.REPORT: saved, folder.MARKDOWN: render_markdown(report)}
+    if receipt:
         contents[f"verification/{report.verification_id}.json"] = as_file(receipt)
-    contents |= {f"evidence/{each.id}.json": as_file(each) for each in evidence}
-    files = {name: (await context.artifacts.put(content)).sha256 for name, content in contents.items()}
-    for each in evidence:
-        for name, sha256 in each.data.get("files", {}).items():
-            await read(case, name, sha256)
-            files[name] = sha256
-    return JobResult(
+    contents |= {f"evidence/{id}.json": as_file(each) for id, each in evidence.items()}
+    for name, sha256 in attachments(evidence.values()).items():
+        with intact(name):
+            contents[name] = await context.artifacts.get(sha256)
+    files = [await File.put(context.artifacts, name, content) for name, content in contents.items()]
+    listing = folder.manifest("job_recovery", context.task_id, files)
+    written = JobResult(
         task_id=context.task_id,
-        report=Stored[JobReport](sha256=files["report.json"], size=len(saved)),
-        files=files,
+        report=Stored[JobReport](sha256=files[0].sha256, size=files[0].bytes),
+        files=(*files, await File.put(context.artifacts, folder.MANIFEST, listing)),
         **report.model_dump(include={"status", "stop_reason", "summary", "total_cents", "scripted"}),
     )
+    # The first result stands, since a later release may lay out other pages under a delivery that has been made.
+    result = JobResult.model_validate(await case.put("result", as_record(written)))
+    if result.model_copy(update={"files": written.files}) != written:
+        raise altered("result")
+    await require_stored(context.artifacts, [(file.file, file.sha256) for file in result.files])
+    return result
 
 
 async def _observation(result: ToolDispatchResult, artifacts: Artifacts) -> Observation:
@@ -97,17 +107,7 @@ async def _observation(result: ToolDispatchResult, artifacts: Artifacts) -> Obse
     return outcome.model_copy(update=dict(Observed.model_validate_json(text)))
 
 
-async def _evidence(case: Case, report: JobReport) -> list[Evidence]:
-    """Load what the model saw, then what it cited, and check the former against the report."""
-    seen = [each for turn in report.turns for each in turn.observations if each.status == "success"]
-    loaded: dict[str, Evidence] = {}
-    for id in [*(each.evidence_id or "" for each in seen), *report.evidence_ids]:
-        evidence = loaded.pop(id, None) or await find(case, id)
-        if evidence is None:
-            raise altered(f"evidence/{id}")
-        loaded[id] = evidence
-    for each in seen:
-        evidence = loaded[each.evidence_id or ""]
-        if (evidence.tool, evidence.data) != (each.tool, each.data):
-            raise altered("report")
-    return list(loaded.values())
+async def _evidence(case: Case, id: str) -> Evidence:
+    if (evidence := await find(case, id)) is None:
+        raise altered(f"evidence/{id}")
+    return evidence

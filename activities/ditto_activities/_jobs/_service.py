@@ -1,10 +1,7 @@
 """The job service's HTTP API, and the checks on what it answers."""
 
 import asyncio
-import csv
 import functools
-import io
-import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +15,6 @@ from ditto_runtime._errors import explain_invalid
 from ._case import Case
 
 MAX_BYTES = 20_000
-_HEADER = ["job_id", "quantity", "unit_cents", "total_cents"]
 
 
 class About(BaseModel):
@@ -109,25 +105,6 @@ async def send(
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Unanswered(f"The connection for {path} failed ({type(error).__name__}).") from None
     return Response(response.status_code, dict(response.headers), bytes(content))
-
-
-def total_cents(text: str, job_id: str) -> int:
-    """Read a result's total, or raise unless it is this job's and an exact product of positive integers."""
-    try:
-        rows = [row for row in csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline="")) if row]
-    except csv.Error:
-        rows = []
-    if len(rows) != 2 or rows[0] != _HEADER or len(rows[1]) != len(_HEADER):
-        problem = f"is not the header {','.join(_HEADER)} and one row"
-    elif rows[1][0] != job_id:
-        problem = "is for another job"
-    elif not all(re.fullmatch(r"[1-9][0-9]{0,17}", cell) for cell in rows[1][1:]):
-        problem = "has a figure that is not a positive integer of up to 18 digits"
-    elif int(rows[1][1]) * int(rows[1][2]) != int(rows[1][3]):
-        problem = "has a total that is not the quantity times the unit price"
-    else:
-        return int(rows[1][3])
-    raise ToolError(f"The result's CSV {problem}.", code="OPERATION_FAILED")
 
 
 @functools.cache

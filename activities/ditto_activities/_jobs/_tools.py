@@ -13,7 +13,8 @@ from .._parts import read_text
 from ._browser import visit_portal
 from ._case import Case
 from ._evidence import Observed, record, recorded
-from ._service import Export, Logs, State, Unanswered, ask, total_cents
+from ._proof import total_cents
+from ._service import Export, Logs, State, Unanswered, ask
 
 RUNBOOK = """\
 E_TRANSIENT: A passing fault. Retry the job once, then check its result.

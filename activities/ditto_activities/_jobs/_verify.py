@@ -1,15 +1,16 @@
 """Checks a model's claim against the stored evidence and the service as it is now."""
 
 import hashlib
-import re
 
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
 from ditto_workflows.jobs._contracts import VERIFY, Verified
-from ditto_workflows.jobs._shapes import JobClaim, Verification
+from ditto_workflows.jobs._shapes import ClaimReceipt, JobClaim
 
+from .._integrity import altered, rejected
 from ._case import Case
-from ._evidence import Evidence, altered, as_file, fetch, find, keep, read
-from ._service import AboutT, Export, State, ask, total_cents
+from ._evidence import as_file, fetch, find, is_sha256, keep
+from ._proof import RESULT_TOOLS, Evidence, unsupported
+from ._service import AboutT, Export, State, ask
 from ._wording import summarize
 
 
@@ -19,20 +20,18 @@ async def verify(claim: JobClaim, context: ToolContext) -> Verified:
     case = await Case.resume(context)
     cited = [await _cited(case, id) for id in dict.fromkeys(claim.evidence_ids)]
     if not cited:
-        raise _rejected("Cite at least one evidence_id.")
+        raise rejected("Cite at least one evidence_id.")
     state = await _reread(case, "/status", State)
-    if claim.status == "completed":
-        await _check_completed(case, claim, cited, state)
-        detail = str(claim.total_cents)
-    else:
-        _check_needs_human(claim, cited, state)
-        detail = ", ".join(filter(None, [state.state, state.error_code]))[:200]
-    receipt = Verification(
+    await _check_against_the_service(case, claim, cited, state)
+    if problem := unsupported(claim, cited, case.request.job_id):
+        raise rejected(problem)
+    standing = ", ".join(filter(None, [state.state, state.error_code]))[:200]
+    receipt = ClaimReceipt(
         fingerprint=case.fingerprint,
         status=claim.status,
         total_cents=claim.total_cents,
         evidence_ids=tuple(evidence.id for evidence in cited),
-        summary=summarize(case.request, claim.status, detail),
+        summary=summarize(case.request, claim.status, claim.total_cents if state.complete else standing),
     )
     text = as_file(receipt)
     id = hashlib.sha256(text.encode()).hexdigest()
@@ -40,47 +39,35 @@ async def verify(claim: JobClaim, context: ToolContext) -> Verified:
     return Verified(verification_id=id)
 
 
-async def load_receipt(case: Case, id: str) -> Verification:
+async def load_receipt(case: Case, id: str) -> ClaimReceipt:
     content = await fetch(case, f"verification/{id}")
     if content is not None and hashlib.sha256(content).hexdigest() == id:
-        receipt = Verification.model_validate_json(content)
+        receipt = ClaimReceipt.model_validate_json(content)
         if receipt.fingerprint == case.fingerprint:
             return receipt
     raise altered(f"verification/{id}")
 
 
 async def _cited(case: Case, id: str) -> Evidence:
-    evidence = await find(case, id) if re.fullmatch(r"[0-9a-f]{64}", id) else None
+    evidence = await find(case, id) if is_sha256(id) else None
     if evidence is None:
-        raise _rejected(f"No tool gave the evidence_id {id!r}. Copy IDs from the tools' results.")
+        raise rejected(f"No tool gave the evidence_id {id!r}. Copy IDs from the tools' results.")
     return evidence
 
 
-async def _check_completed(case: Case, claim: JobClaim, cited: list[Evidence], state: State) -> None:
-    name = case.request.result_tool
-    if not state.complete:
-        raise _rejected("The job is not complete.")
-    results = [evidence.data for evidence in cited if evidence.tool == name]
-    if not results:
-        raise _rejected(f"Cite the evidence_id that {name} gave.")
-    current = (await _reread(case, "/result", Export)).csv
-    for result in results:
-        if result["csv"] != current:
-            raise _rejected(f"A cited CSV differs from the service's current one. Call {name} again.")
-        download = result.get("files", {}).get("download.csv")
-        if download and await read(case, "download.csv", download) != current.encode():
-            raise _rejected("The downloaded file differs from the service's current CSV.")
-    if claim.total_cents != total_cents(current, case.request.job_id):
-        raise _rejected("total_cents is not the total in the cited CSV.")
-
-
-def _check_needs_human(claim: JobClaim, cited: list[Evidence], state: State) -> None:
-    if state.complete:
-        raise _rejected("The job is complete, so it needs no person. Fetch its result.")
-    if claim.total_cents is not None:
-        raise _rejected("total_cents must be null for needs_human.")
-    if not any(evidence.tool in ("job_status", "job_logs") for evidence in cited):
-        raise _rejected("Cite the evidence_id that job_status or job_logs gave.")
+async def _check_against_the_service(
+    case: Case, claim: JobClaim, cited: list[Evidence], state: State
+) -> None:
+    if claim.status == "completed" and not state.complete:
+        raise rejected("The job is not complete.")
+    if claim.status == "needs_human" and state.complete:
+        raise rejected("The job is complete, so it needs no person. Fetch its result.")
+    if state.complete and (results := [each for each in cited if each.tool in RESULT_TOOLS]):
+        current = (await _reread(case, "/result", Export)).csv
+        if any(each.data["csv"] != current for each in results):
+            raise rejected(
+                f"A cited CSV differs from the service's current one. Call {results[0].tool} again."
+            )
 
 
 async def _reread(case: Case, path: str, kind: type[AboutT]) -> AboutT:
@@ -92,7 +79,3 @@ async def _reread(case: Case, path: str, kind: type[AboutT]) -> AboutT:
             f"The claim could not be verified: {error.message} Run the task again when the service is back."
         )
         raise DittoError("JOB_SERVICE_UNAVAILABLE", message, retryable=True) from None
-
-
-def _rejected(reason: str) -> ToolError:
-    return ToolError(reason, code="CLAIM_REJECTED")

@@ -1,1 +1,1 @@
-"""The readable forms of a data or code report, and the check of a folder that holds one."""
+"""The manifest of every family's folder, and the readable forms of a data or code report."""

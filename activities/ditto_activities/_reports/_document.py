@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from ditto_workflows.analysis import File, Interpretation, Report
+from ditto_workflows import File
+from ditto_workflows.analysis import Interpretation, Report
 
 from ._blocks import (
     Block,

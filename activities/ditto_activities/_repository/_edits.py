@@ -13,8 +13,9 @@ from pathlib import Path
 from ditto_runtime import DittoError
 from ditto_workflows.analysis._code_shapes import ChangedFile, Edit, Replacement
 
+from .._integrity import file_sha256
 from ._diff import git_diff
-from ._paths import file_sha256, locate
+from ._paths import locate
 from ._protection import Protection
 from ._text import NOT_TEXT, Text, load_text, split_lines
 

@@ -1,6 +1,5 @@
 """Which paths belong to a project, and which of them a model may name."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -67,8 +66,3 @@ def list_files(folder: Path) -> list[str]:
                 elif entry.is_file(follow_symlinks=False):
                     found.append(prefix + entry.name)
     return sorted(found)
-
-
-def file_sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

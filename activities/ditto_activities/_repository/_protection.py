@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ditto_runtime import DittoError
 
+from .._integrity import file_sha256
 from ._ignore import Glob
-from ._paths import file_sha256, list_files
+from ._paths import list_files
 from ._scripts import trace_command
 
 # Each pattern is tried on every name in a path, in lower case. A folder's name ends in a slash.

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ditto_runtime import DittoError, Value
 
-from ._paths import file_sha256, list_files, locate
+from .._integrity import file_sha256
+from ._paths import list_files, locate
 from ._text import NOT_TEXT, Text, load_text
 
 MAX_READ_LINES = 400

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ditto_runtime import DittoError, Value
 
+from .._integrity import file_sha256
 from ._ignore import IgnoreRules
-from ._paths import barred, file_sha256, list_files
+from ._paths import barred, list_files
 
 MAX_ENTRIES = 200_000
 MAX_BYTES = 2 * 1024**3

@@ -16,9 +16,10 @@ _PATH = click.Path(path_type=Path)
 @click.argument("sources", nargs=-1, type=_PATH, metavar="[SOURCE]...")
 @click.option("--source", "more", multiple=True, type=_PATH, help="A file or folder that the task read.")
 async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tuple[Path, ...]) -> Payload:
-    """Check a report's folder again, with no server and no model.
+    """Check the folder of a report or of conversations again, with no server and no model.
 
-    It checks hashes, citations and numbers. Given the sources, it also checks quoted lines and reruns the SQL.
+    It checks hashes, citations, evidence and numbers. Given a data or code task's sources, it also checks quoted
+    lines and reruns the SQL.
     The exit code is 1 on a mismatch, and 2 if DIR holds no report.
     """
     from ditto_activities import verify_report

@@ -4,7 +4,8 @@ import hashlib
 
 from jsonpointer import resolve_pointer
 
-from ditto_activities._reports._files import pretty, report_files
+from ditto_activities._reports._files import report_files
+from ditto_activities._reports._manifest import pretty
 from ditto_workflows.analysis import Report
 
 HOSTILE = [

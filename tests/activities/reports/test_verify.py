@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 import shutil
@@ -8,10 +7,12 @@ from contextlib import closing
 import pytest
 
 from ditto_activities import Settings, export_files, verify_report
-from ditto_activities._reports._files import pretty, report_files
+from ditto_activities._reports._files import report_files
+from ditto_activities._reports._manifest import pretty
 from ditto_dev import ScriptedModel, embedded
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import MODES, Report
+from tests.activities.reports.folders import assert_each_file_is_named, mend_manifest, rehash, replace
 from tests.activities.reports.pages import make_report
 from tests.workflows.analysis.shop import make_shop, plan, replies, request_for
 
@@ -62,7 +63,7 @@ async def delivered(stack, tmp_path_factory):
             for name, (mode, paths, fields) in tasks.items():
                 request = await request_for(ditto, paths, **fields)
                 result = await ditto.run(MODES[mode].run, request, id=name, layout="inline")
-                await export_files({f.file: f.sha256 for f in result.files}, ditto.artifacts, base / name)
+                await export_files(result.files, ditto.artifacts, base / name)
     return base
 
 
@@ -77,17 +78,6 @@ def faults(base, task="query", sources=()):
     return {(os.path.basename(each.name), each.problem) for each in found.mismatches}
 
 
-def replace(path, old, new):
-    assert old in path.read_bytes()
-    path.write_bytes(path.read_bytes().replace(old, new))
-
-
-def rehash(folder, files):
-    for file in files:
-        data = (folder / file["file"]).read_bytes()
-        file.update(sha256=hashlib.sha256(data).hexdigest(), bytes=len(data))
-
-
 def forge(folder, change=lambda report: None):
     """Change report.json, and make every hash and page agree with it."""
     report = json.loads((folder / "report.json").read_bytes())
@@ -96,12 +86,6 @@ def forge(folder, change=lambda report: None):
     rehash(folder, [*report["outcome"]["files"], *report["delivery"]["files"]])
     for name, data in report_files(Report.model_validate(report), {}).items():
         (folder / name).write_bytes(data)
-
-
-def mend_manifest(folder, **fields):
-    manifest = json.loads((folder / "report.manifest.json").read_bytes()) | fields
-    rehash(folder, manifest["files"])
-    (folder / "report.manifest.json").write_bytes(pretty(manifest))
 
 
 def test_an_untouched_report_passes_and_says_what_needs_the_sources(base):
@@ -115,15 +99,7 @@ def test_an_untouched_report_passes_and_says_what_needs_the_sources(base):
 
 
 def test_each_file_is_named_when_it_is_altered_or_missing(base):
-    paths = list((base / "query").iterdir())
-    assert len(paths) == 8
-    for path in paths:
-        data = path.read_bytes()
-        path.write_bytes(data[:-3] + b"X" + data[-2:])
-        assert faults(base) == {(path.name, "altered")}
-        path.unlink()
-        assert faults(base) == {(path.name, "missing")}
-        path.write_bytes(data)
+    assert_each_file_is_named(base / "query", 8)
 
 
 def test_extra_files_links_and_paths_outside_are_named(base):

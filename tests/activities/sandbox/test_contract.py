@@ -7,7 +7,6 @@ import secrets
 import socket
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -15,6 +14,7 @@ import pytest
 from ditto_activities._sandbox import Sandbox, SandboxSettings
 from ditto_runtime import DittoError
 from tests.sandbox_image import build_sandbox_image, docker_client
+from tests.support import until
 
 
 def containers_of(pid):
@@ -23,13 +23,6 @@ def containers_of(pid):
 
 def marked(mark):
     return [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or [])]
-
-
-async def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.05)
 
 
 @pytest.fixture(params=["docker", "bubblewrap"])

@@ -25,7 +25,7 @@ async def test_answers_across_a_database_and_a_csv(serve, model, layout, tmp_pat
         request = await request_for(ditto, make_shop(tmp_path))
         result = await ditto.run(QUERY.run, request, id="q", layout=layout)
         report = await result.report.load(ditto.artifacts)
-        await export_files({f.file: f.sha256 for f in result.files}, ditto.artifacts, tmp_path / "out")
+        await export_files(result.files, ditto.artifacts, tmp_path / "out")
         assert await ditto.run(QUERY.run, request, id="q", layout=layout) == result
     assert report.plan.model_dump() == PLAN
     assert report.outcome.result["rows"] == ROWS
@@ -147,7 +147,7 @@ async def test_correctable_errors_go_back_to_the_model(ditto, model, shop):
 
 async def test_when_repairs_run_out_no_report_is_delivered(ditto, model, shop):
     model.script = lambda request: PLAN if request.schema_name == "Plan" else answer("North made 777 sales.")
-    with pytest.raises(DittoError, match=r"(?s)INVALID_EVIDENCE.*after 3 replies.*777"):
+    with pytest.raises(DittoError, match=r"(?s)CLAIM_REJECTED.*after 3 replies.*777"):
         await ask(ditto, shop, id="q")
     assert len(model.requests) == 4
     assert not await ditto.stores.memory.get(
@@ -176,7 +176,7 @@ async def test_a_given_plan_needs_no_model_and_is_never_repaired(ditto, model, s
     with pytest.raises(DittoError, match="SQL_ERROR"):
         await ask(ditto, shop, plan=plan("SELECT nothing FROM orders"))
     with pytest.raises(DittoError, match=r"INVALID_INPUT.*must call data_query"):
-        await ask(ditto, shop, plan={"tool": "analysis_publish"})
+        await ask(ditto, shop, plan={"tool": "ditto_analysis_publish"})
     assert not model.requests
 
 
@@ -194,7 +194,7 @@ async def test_the_real_small_model_ends_in_a_verified_report_or_a_clear_error(
                 assert error.code in {
                     "SQL_ERROR",
                     "SQL_DENIED",
-                    "INVALID_EVIDENCE",
+                    "CLAIM_REJECTED",
                     "INCOMPLETE_MODEL_OUTPUT",
                 }
                 assert not await ditto.stores.memory.get(ditto.tenant, keys=[f"ditto/{id}/analysis/report"])

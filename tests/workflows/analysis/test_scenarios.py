@@ -139,7 +139,7 @@ async def test_input_changed(ditto, by_path, model):
 
 async def test_wrong_evidence(ditto, by_path, model):
     model.script = [PLAN, answer(pointer="/rows/7/1"), answer()]
-    with pytest.raises(DittoError, match=r"INVALID_EVIDENCE.*/rows/7/1"):
+    with pytest.raises(DittoError, match=r"CLAIM_REJECTED.*/rows/7/1"):
         await run(ditto, by_path)
     await completes(ditto, by_path, model, calls=3)
 
@@ -154,7 +154,7 @@ async def test_sql_write_denied(ditto, by_path, shop, model):
 
 
 async def test_publication_retry(ditto, by_path, model, tmp_path):
-    files = {file.file: file.sha256 for file in (await completes(ditto, by_path, model)).files}
+    files = (await completes(ditto, by_path, model)).files
     out = tmp_path / "out"
     out.mkdir()
     (out / "report.md").write_text("Mine.")
@@ -164,19 +164,22 @@ async def test_publication_retry(ditto, by_path, model, tmp_path):
     (out / "report.md").unlink()
     for _ in range(2):
         await export_files(files, ditto.artifacts, out)
-    assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in out.iterdir()} == files
+    assert {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in out.iterdir()} == {
+        file.file: file.sha256 for file in files
+    }
 
 
 CRASHES = [
-    CrashPoint("after", step="restore/saved"),
+    CrashPoint("after", step="restore/get"),
     CrashPoint("after", step="material/save"),
     CrashPoint("after", step="context-plan/load"),
     CrashPoint("after", step="plan-0/sample"),
     CrashPoint("after_effect", tool="data_query"),
-    CrashPoint("after", step="save-outcome/save"),
+    CrashPoint("after", step="save-outcome/write"),
     CrashPoint("after", step="context-explain/load"),
     CrashPoint("after", step="explain-0/sample"),
-    CrashPoint("after_effect", tool="analysis_publish"),
+    CrashPoint("after", step="verify-0/save"),
+    CrashPoint("after_effect", tool="ditto_analysis_publish"),
     CrashPoint("after", step="deliver/output"),
 ]
 

@@ -11,6 +11,7 @@ from ditto_dev._demos._conversation import SOURCE, YEAR, analyse
 from ditto_runtime import DeliveryReceipt, DittoError, MemoryFilter, MemoryQuery
 from ditto_workflows.conversation import Conversation
 from ditto_workflows.release import RELEASE, ReleaseSetup, Source
+from tests import support
 
 VAGUE = "请为 Atlas 项目生成发布报告，面向工程团队。"
 REST = f"截止时间 {YEAR}-12-15T09:00:00.000Z，Markdown 格式，预算25元，只生成草稿，包含变更和指标。"
@@ -38,11 +39,13 @@ async def report(ditto, state):
     return json.loads(text) if state.view.artifact.file.endswith(".json") else text
 
 
-async def until(conversation, condition, seconds=90):
-    async with asyncio.timeout(seconds):
-        while not condition(state := await conversation.state()):
-            await asyncio.sleep(0.1)
-    return state
+async def until(conversation, condition):
+    """Give the first state that meets the condition."""
+
+    async def reached():
+        return condition(state := await conversation.state()) and state
+
+    return await support.until(reached)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from ditto_activities import export_files, set_job_policy
+from ditto_activities import export_files, set_job_policy, verify_report
 from ditto_dev._job_script import recover_job
 from ditto_dev._job_service import JobService
 from ditto_runtime import DittoError, TaskStopped
@@ -106,6 +106,7 @@ class Recovery:
         assert bool(report.evidence_ids) == bool(report.verification_id) == (status != "partial")
         assert self.service.state()["retries"] == retries
         assert self.posts == (retries if posts is None else posts)
+        assert verify_report(self.out).mismatches == ()
         calls = len(self.asked), self.service.requests()
         assert await self.deliver() == result
         assert (len(self.asked), self.service.requests()) == calls
@@ -121,9 +122,3 @@ def outcomes(report, tool):
     return [
         seen.code or seen.status for turn in report.turns for seen in turn.observations if seen.tool == tool
     ]
-
-
-async def until(condition):
-    async with asyncio.timeout(120):
-        while not condition():
-            await asyncio.sleep(0.05)

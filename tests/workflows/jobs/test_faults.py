@@ -17,7 +17,9 @@ from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import DittoError, MemoryPatch
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from ditto_workflows.jobs import JobPolicy
-from tests.workflows.jobs.recovery import outcomes, until
+from tests.support import until
+from tests.workflows.conversation.talks import Inbox
+from tests.workflows.jobs.recovery import outcomes
 
 
 def expire_context(stack):
@@ -209,6 +211,26 @@ async def test_publication_retry(ditto, tasks):
     calls = len(task.asked), task.service.requests()
     await task.ends()
     assert (len(task.asked), task.service.requests()) == calls
+
+
+async def test_the_report_reaches_the_output_sink_once_that_accepts_it(serve, tasks, tmp_path):
+    (tmp_path / "inbox").write_text("in the way")
+    async with serve(output=Inbox(tmp_path / "inbox")) as ditto:
+        task = await tasks.new(ditto, "sink")
+        await task.fails("DELIVERY_FAILED", "rejected")
+        (tmp_path / "inbox").unlink()
+        report = await task.ends()
+    assert json.loads((tmp_path / "inbox" / "report.json").read_text()) == report.summary
+    assert len(task.asked) == 6
+
+
+async def test_a_release_with_another_layout_delivers_the_first_files_again(ditto, tasks, monkeypatch):
+    task = await tasks.new(ditto, "upgraded", "completed")
+    first = await task.deliver()
+    [record] = await ditto.stores.memory.get(ditto.tenant, keys=["ditto/upgraded/output/report"])
+    assert record.content["artifacts"].keys() == {file.file for file in first.files}
+    monkeypatch.setattr("ditto_activities._jobs._publish.render_markdown", lambda _: "Another layout.")
+    assert await task.deliver() == first
 
 
 async def test_effect_crash_observation_0_0_crash_and_report_crash(stack, settings, tenant, tasks):

@@ -147,7 +147,7 @@ def slow(request):
         (
             "invalid_tool",
             "invalid_decision",
-            {"script": lambda _: calls(("job_status", JOB), ("react_publish", JOB))},
+            {"script": lambda _: calls(("job_status", JOB), ("ditto_job_publish", JOB))},
             0,
         ),
         (

@@ -9,7 +9,7 @@ from ._mode import Mode
 from ._query import QUERY, TABLES
 from ._reading import ReadOptions
 from ._request import Plan, Request, Source
-from ._shapes import Check, File, Job, Material, Outcome, Report, Result, Snapshot, Snapshots
+from ._shapes import Check, Job, Material, Outcome, Report, Result, Snapshot, Snapshots
 
 MODES: Mapping[str, Mode] = {mode.name: mode for mode in [QUERY, *DATA_MODES, *CODE_MODES]}
 """The bundled modes, by name."""
@@ -21,7 +21,6 @@ __all__ = [
     "TABLES",
     "Check",
     "Citation",
-    "File",
     "Insight",
     "Interpretation",
     "Issue",

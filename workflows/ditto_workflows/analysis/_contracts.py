@@ -55,8 +55,8 @@ class Publication(Value):
     earlier: Result | None = None
 
 
-SOURCES = ToolContract("analysis_sources", Request, Snapshots)
-READ_PLAN = ToolContract("analysis_plan", Proposal, Planned)
-EVIDENCE = ToolContract("analysis_evidence", Executed, str)
-VERIFY = ToolContract("analysis_verify", Explanation, Interpretation)
-PUBLISH = ToolContract("analysis_publish", Publication, Result)
+SOURCES = ToolContract("ditto_analysis_sources", Request, Snapshots)
+READ_PLAN = ToolContract("ditto_analysis_plan", Proposal, Planned)
+EVIDENCE = ToolContract("ditto_analysis_evidence", Executed, str)
+VERIFY = ToolContract("ditto_analysis_verify", Explanation, Interpretation)
+PUBLISH = ToolContract("ditto_analysis_publish", Publication, Result)

@@ -1,28 +1,19 @@
-"""The stages. The Loop decides which to run, and hands each the mode's tools by name."""
-
-from typing import Any
-
-from pydantic import JsonValue
+"""The stages that only the modes have. The Loop decides which to run, and hands each the mode's tools by name."""
 
 from ditto_runtime import (
     Artifact,
     Builder,
-    ContextRef,
-    Delivery,
-    DeliveryReceipt,
-    Generation,
-    MemoryDraft,
     Message,
     Ref,
     Sample,
     Stored,
-    ToolContract,
     ToolDispatchResult,
     ToolOutput,
     Value,
     graph,
 )
 
+from .._stages import ToolName, draft
 from ._contracts import (
     EVIDENCE,
     PUBLISH,
@@ -30,44 +21,22 @@ from ._contracts import (
     SOURCES,
     VERIFY,
     Executed,
+    Explained,
     Explanation,
     Planned,
     Proposal,
     Publication,
 )
-from ._interpretation import Interpretation
 from ._request import Request
-from ._shapes import Check, Material, Outcome, Result, Snapshots
+from ._shapes import Author, Material, Result
 
-_MAX_TOKENS = 12288
 _EVIDENCE_BYTES = 200_000
-
-
-class ToolName(Value):
-    name: str
-    sandboxed: bool = False
 
 
 class Gathering(Value):
     request: Request
     tool: ToolName
-    key: str
-
-
-class Briefing(Value):
-    scope: str
-    messages: tuple[Message, ...]
-
-
-class Amendment(Value):
-    context: ContextRef
-    messages: tuple[Message, ...]
-
-
-class Question(Value):
-    context: ContextRef
-    reply_schema: dict[str, Any]
-    temperature: float = 0
+    save_as: str
 
 
 class Execution(Value):
@@ -75,47 +44,23 @@ class Execution(Value):
     job: Stored[object]
 
 
-class Checking(Value):
-    tool: ToolName
-    check: Check
+class Verifying(Value):
+    explanation: Explanation
+    author: Author
+    save_as: str
 
 
-class Delivering(Value):
+class Publishing(Value):
     publication: Publication
-    key: str
-
-
-@graph("ditto.analysis.restore")
-def restore(g: Builder[tuple[str, ...]]) -> Ref[dict[str, JsonValue]]:
-    saved = g.memory.get("saved", keys=g.input)
-    return saved.map(lambda records: {record.key or "": record.content for record in records})
+    save_as: str
 
 
 @graph("ditto.analysis.material")
 def material(g: Builder[Gathering]) -> Ref[Material]:
-    snapshots = g.tool("sources", SOURCES, g.input.map(lambda given: given.request))
-    tool = g.input.map(lambda given: _contract(given.tool, Snapshots, Material))
-    made = g.tool("material", tool, snapshots)
-    g.memory.write("save", [g.input.zip(made).map(lambda pair: draft(pair[0].key, pair[1]))])
+    snapshots = g.tool("sources", SOURCES, g.input.map(lambda it: it.request))
+    made = g.tool("material", g.input.map(lambda it: it.tool.returning(Material)), snapshots)
+    g.memory.write("save", [g.input.zip(made).map(lambda pair: draft(pair[0].save_as, pair[1]))])
     return made
-
-
-@graph("ditto.analysis.context")
-def context(g: Builder[Briefing]) -> Ref[ContextRef]:
-    return g.context.load(
-        "load", g.input.map(lambda given: given.messages), scope=g.input.map(lambda it: it.scope)
-    )
-
-
-@graph("ditto.analysis.amend")
-def amend(g: Builder[Amendment]) -> Ref[ContextRef]:
-    messages = g.input.map(lambda given: given.messages)
-    return g.context.update("update", g.input.map(lambda given: given.context), add=messages)
-
-
-@graph("ditto.analysis.plan")
-def plan(g: Builder[Question]) -> Ref[Sample]:
-    return _ask(g)
 
 
 @graph("ditto.analysis.read_plan")
@@ -124,26 +69,10 @@ def read_plan(g: Builder[Proposal]) -> Ref[Planned]:
 
 
 @graph("ditto.analysis.execute")
-def execute(g: Builder[Execution]) -> Ref[Stored[Outcome]]:
-    tool = g.input.map(lambda given: _contract(given.tool, object, Outcome))
-    return g.tool("run", tool, g.input.map(lambda given: given.job), by_reference=True)
-
-
-@graph("ditto.analysis.look")
-def look(g: Builder[Execution]) -> Ref[Artifact]:
-    tool = g.input.map(lambda given: _contract(given.tool, object, str))
-    return g.tool("look", tool, g.input.map(lambda given: given.job), by_reference=True)
-
-
-@graph("ditto.analysis.check")
-def check(g: Builder[Checking]) -> Ref[object]:
-    tool = g.input.map(lambda given: _contract(given.tool, Check, ToolOutput))
-    return g.tool("check", tool, g.input.map(lambda given: given.check)).map(lambda _: None)
-
-
-@graph("ditto.analysis.save")
-def save(g: Builder[MemoryDraft]) -> Ref[object]:
-    return g.memory.write("save", [g.input]).map(lambda _: None)
+def execute(g: Builder[Execution]) -> Ref[Artifact]:
+    """Run a plan or a lookup. Neither its arguments nor its result pass through history."""
+    tool = g.input.map(lambda it: it.tool.returning(object))
+    return g.tool("run", tool, g.input.map(lambda it: it.job), by_reference=True)
 
 
 @graph("ditto.analysis.evidence")
@@ -152,14 +81,12 @@ def evidence(g: Builder[Executed]) -> Ref[Message]:
     return g.observe("observe", listed.map(_as_result), max_bytes=_EVIDENCE_BYTES)
 
 
-@graph("ditto.analysis.explain")
-def explain(g: Builder[Question]) -> Ref[Sample]:
-    return _ask(g)
-
-
 @graph("ditto.analysis.verify")
-def verify(g: Builder[Explanation]) -> Ref[Stored[Interpretation]]:
-    return g.tool("verify", VERIFY, g.input, by_reference=True)
+def verify(g: Builder[Verifying]) -> Ref[Explained]:
+    verified = g.tool("verify", VERIFY, g.input.map(lambda it: it.explanation), by_reference=True)
+    made = g.input.zip(verified).map(lambda pair: Explained(interpretation=pair[1], author=pair[0].author))
+    g.memory.write("save", [g.input.zip(made).map(lambda pair: draft(pair[0].save_as, pair[1]))])
+    return made
 
 
 @graph("ditto.analysis.forget")
@@ -167,32 +94,11 @@ def forget(g: Builder[tuple[Sample, ...]]) -> Ref[object]:
     return g.forget("forget", g.input)
 
 
-@graph("ditto.analysis.deliver")
-def deliver(g: Builder[Delivering]) -> Ref[tuple[Result, DeliveryReceipt]]:
-    result = g.tool("publish", PUBLISH, g.input.map(lambda given: given.publication))
-    saved = g.memory.write("save", [g.input.zip(result).map(lambda pair: draft(pair[0].key, pair[1]))])
-    return result.zip(g.output("output", result.map(_delivery).after(saved)))
-
-
-def draft(key: str, value: Value) -> MemoryDraft:
-    # Without defaults, a later release that adds a field still writes the same record.
-    return MemoryDraft(key=key, content=value.model_dump(mode="json", exclude_defaults=True))
-
-
-def _ask(g: Builder[Question]) -> Ref[Sample]:
-    return g.sample(
-        "sample",
-        context=g.input.map(lambda given: given.context),
-        schema=g.input.map(lambda given: given.reply_schema),
-        generation=g.input.map(
-            lambda given: Generation(temperature=given.temperature, max_tokens=_MAX_TOKENS)
-        ),
-        by_reference=True,
-    )
-
-
-def _contract(tool: ToolName, input: type[Any], output: type[Any]) -> ToolContract[Any, Any]:
-    return ToolContract(tool.name, input, output, sandboxed=tool.sandboxed)
+@graph("ditto.analysis.publish")
+def publish(g: Builder[Publishing]) -> Ref[Result]:
+    made = g.tool("publish", PUBLISH, g.input.map(lambda it: it.publication))
+    g.memory.write("save", [g.input.zip(made).map(lambda pair: draft(pair[0].save_as, pair[1]))])
+    return made
 
 
 def _as_result(text: Artifact) -> ToolDispatchResult:
@@ -200,11 +106,3 @@ def _as_result(text: Artifact) -> ToolDispatchResult:
     return ToolDispatchResult(
         tool_call_id="catalog", resolved_tool_name=EVIDENCE.name, status="success", output=output
     )
-
-
-def _delivery(result: Result) -> Delivery:
-    files = {
-        file.file: Artifact(sha256=file.sha256, size=file.bytes, media_type="application/octet-stream")
-        for file in result.files
-    }
-    return Delivery(delivery_id="report", message=result.summary, artifacts=files)

@@ -5,31 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
-from ditto_runtime import (
-    Artifact,
-    ContextRef,
-    DittoError,
-    Graph,
-    Loop,
-    Message,
-    Sample,
-    Task,
-    ToolContract,
-    Value,
-)
+from ditto_runtime import Artifact, ContextRef, DittoError, Loop, Message, Sample, Stored, Task, ToolContract
 
+from .. import _stages as stages
+from .._stages import ToolName
 from . import _graphs as graphs
 from . import _prompts as prompts
 from ._contracts import Executed, Explained, Explanation, Planned, Proposal, Publication
 from ._interpretation import Interpretation
 from ._request import Plan, Request
-from ._shapes import Author, Check, Material, Result
+from ._shapes import Author, Check, Material, Outcome, Result
 
 if TYPE_CHECKING:
     from ._mode import Mode
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
-_CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "INVALID_EVIDENCE", "TOOL_FAILED")
+_CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "CLAIM_REJECTED", "TOOL_FAILED")
+_MAX_TOKENS = 12288
 _UNSTUCK = 0.7
 """The temperature for a model that has repeated a refused reply, as it would again at 0."""
 _INTERPRETATION_SCHEMA = Interpretation.model_json_schema()
@@ -51,7 +43,7 @@ class Analysis:
             material = Material.model_validate(saved["material"])
         else:
             gathering = graphs.Gathering(
-                request=request, tool=_name(self.mode.material), key=self._key("material")
+                request=request, tool=ToolName.of(self.mode.material), save_as=self._key("material")
             )
             material = await loop.run(graphs.material, gathering, key="material")
         loop.checkpoint("material")
@@ -60,7 +52,7 @@ class Analysis:
             executed = Executed.model_validate(saved["outcome"])
         else:
             executed = await self._plan_and_execute(material)
-            await self._save("outcome", executed)
+            await loop.run(stages.save, (stages.draft(self._key("outcome"), executed),), key="save-outcome")
         loop.checkpoint("plan")
         loop.checkpoint("outcome")
 
@@ -70,7 +62,6 @@ class Analysis:
             explained = Explained.model_validate(saved["interpretation"])
         elif request.explain:
             explained = await self._explain(check, executed)
-            await self._save("interpretation", explained)
         loop.checkpoint("interpretation")
 
         publication = Publication(
@@ -83,19 +74,15 @@ class Analysis:
             ),
             earlier=Result.model_validate(saved["report"]) if "report" in saved else None,
         )
-        delivering = graphs.Delivering(publication=publication, key=self._key("report"))
-        result, receipt = await loop.run(graphs.deliver, delivering, key="deliver")
-        if receipt.status != "accepted":
-            raise DittoError(
-                "DELIVERY_FAILED",
-                f"The report is saved, but its delivery is {receipt.status}: {receipt.error}",
-            )
+        publishing = graphs.Publishing(publication=publication, save_as=self._key("report"))
+        result = await loop.run(graphs.publish, publishing, key="publish")
+        await loop.run(stages.deliver, stages.delivery("report", result.summary, result.files), key="deliver")
         return result
 
     async def _restore(self) -> dict[str, JsonValue]:
-        stages = {self._key(stage): stage for stage in ("material", "outcome", "interpretation", "report")}
-        saved = await self.loop.run(graphs.restore, tuple(stages), key="restore")
-        return {stages[key]: content for key, content in saved.items()}
+        names = {self._key(name): name for name in ("material", "outcome", "interpretation", "report")}
+        saved = await self.loop.run(stages.recall, tuple(names), key="restore")
+        return {names[key]: content for key, content in saved.items()}
 
     async def _plan_and_execute(self, material: Material) -> Executed:
         mode, request = self.mode, self.request
@@ -110,7 +97,7 @@ class Analysis:
         rules = [mode.prompt, *[mode._lookups_prompt] * bool(lookups), prompts.PLAN]
         system = Message(role="system", content="\n\n".join(rules))
         asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
-        exchange = await _Exchange.open(self, "plan", graphs.plan, [system, asking])
+        exchange = await _Exchange.open(self, "plan", [system, asking])
         found: list[Artifact] = []
         steps_left = mode.max_lookups
         for turn in count():
@@ -137,22 +124,24 @@ class Analysis:
 
     async def _look(self, tool: ToolContract[Any, str], planned: Planned, turn: int) -> Artifact | str:
         """Give what a lookup found, or why it was refused. A refusal costs a lookup, and no repair."""
-        execution = graphs.Execution(tool=_name(tool), job=planned.job)
+        execution = graphs.Execution(tool=ToolName.of(tool), job=planned.job)
         try:
-            return await self.loop.run(graphs.look, execution, key=f"lookup-{turn}")
+            return await self.loop.run(graphs.execute, execution, key=f"lookup-{turn}")
         except DittoError as error:
             if not _is_correctable(error, self.mode):
                 raise
             return f"That was refused:\n{error.message}"
 
     async def _execute(self, planned: Planned, material: Material, turn: str) -> Executed:
-        execution = graphs.Execution(tool=_name(self.mode.tool), job=planned.job)
-        outcome = await self.loop.run(graphs.execute, execution, key=f"execute-{turn}")
+        execution = graphs.Execution(tool=ToolName.of(self.mode.tool), job=planned.job)
+        outcome = Stored[Outcome](
+            **dict(await self.loop.run(graphs.execute, execution, key=f"execute-{turn}"))
+        )
         check = Check(request=self.request, material=material, plan=planned.plan, outcome=outcome)
-        tools = [*map(_name, self.mode.checks), *(graphs.ToolName(name=name) for name in self.request.checks)]
+        tools = [*map(ToolName.of, self.mode.checks), *(ToolName(name=name) for name in self.request.checks)]
         for index, tool in enumerate(tools):
             await self.loop.run(
-                graphs.check, graphs.Checking(tool=tool, check=check), key=f"check-{turn}-{index}"
+                stages.call_tool, stages.Call(tool=tool, input=check), key=f"check-{turn}-{index}"
             )
         return Executed(plan=planned.plan, outcome=outcome)
 
@@ -167,32 +156,29 @@ class Analysis:
                 role="user", content=(*sources, *evidence.parts, prompts.request(self.request.instruction))
             ),
         ]
-        exchange = await _Exchange.open(self, "explain", graphs.explain, messages)
+        exchange = await _Exchange.open(self, "explain", messages)
         for turn in count():
             reply = await exchange.ask(_INTERPRETATION_SCHEMA)
             explanation = Explanation(of=check, reply=reply.message.parts[0], reviews=mode.reviews)
+            verifying = graphs.Verifying(
+                explanation=explanation, author=_author(reply), save_as=self._key("interpretation")
+            )
             try:
-                verified = await self.loop.run(graphs.verify, explanation, key=f"verify-{turn}")
-                return Explained(interpretation=verified, author=_author(reply))
+                return await self.loop.run(graphs.verify, verifying, key=f"verify-{turn}")
             except DittoError as error:
                 await exchange.refuse(error)
         raise AssertionError("unreachable")
 
-    async def _save(self, stage: str, value: Value) -> None:
-        await self.loop.run(graphs.save, graphs.draft(self._key(stage), value), key=f"save-{stage}")
-
-    def _key(self, stage: str) -> str:
-        return f"ditto/{self.task_id}/analysis/{stage}"
+    def _key(self, name: str) -> str:
+        return stages.memory_key(self.task_id, "analysis", name)
 
 
 class _Exchange:
     """One stage's talk with the model, with its budget of repairs."""
 
-    def __init__(
-        self, analysis: Analysis, stage: str, graph: Graph[graphs.Question, Sample], context: ContextRef
-    ) -> None:
+    def __init__(self, analysis: Analysis, stage: str, context: ContextRef) -> None:
         self._loop, self._mode = analysis.loop, analysis.mode
-        self._stage, self._graph, self._context = stage, graph, context
+        self._stage, self._context = stage, context
         self._repairs_left = analysis.request.max_repairs
         self._instruction = analysis.request.instruction
         self._replies: list[Sample] = []
@@ -200,17 +186,20 @@ class _Exchange:
         self._temperature = 0.0
 
     @classmethod
-    async def open(
-        cls, analysis: Analysis, stage: str, graph: Graph[graphs.Question, Sample], messages: list[Message]
-    ) -> "_Exchange":
-        briefing = graphs.Briefing(scope=stage, messages=tuple(messages))
-        return cls(
-            analysis, stage, graph, await analysis.loop.run(graphs.context, briefing, key=f"context-{stage}")
-        )
+    async def open(cls, analysis: Analysis, stage: str, messages: list[Message]) -> "_Exchange":
+        briefing = stages.Briefing(scope=stage, messages=tuple(messages))
+        context = await analysis.loop.run(stages.start_context, briefing, key=f"context-{stage}")
+        return cls(analysis, stage, context)
 
     async def ask(self, schema: dict[str, Any]) -> Sample:
-        question = graphs.Question(context=self._context, reply_schema=schema, temperature=self._temperature)
-        reply = await self._loop.run(self._graph, question, key=f"{self._stage}-{len(self._replies)}")
+        question = stages.Question(
+            context=self._context,
+            reply_schema=schema,
+            max_tokens=_MAX_TOKENS,
+            temperature=self._temperature,
+            by_reference=True,
+        )
+        reply = await self._loop.run(stages.ask_model, question, key=f"{self._stage}-{len(self._replies)}")
         self._replies.append(reply)
         if reply.finish_reason == "length":
             await self._forget()
@@ -224,9 +213,9 @@ class _Exchange:
     async def answer(self, *parts: str | Artifact) -> None:
         """Add the model's last reply to the Context, and what came of it."""
         messages = (self._replies[-1].message, Message(role="user", content=parts))
-        amendment = graphs.Amendment(context=self._context, messages=messages)
+        extension = stages.Extension(context=self._context, messages=messages)
         self._context = await self._loop.run(
-            graphs.amend, amendment, key=f"amend-{self._stage}-{len(self._replies)}"
+            stages.extend_context, extension, key=f"amend-{self._stage}-{len(self._replies)}"
         )
 
     async def refuse(self, error: DittoError) -> None:
@@ -254,10 +243,6 @@ class _Exchange:
 
 def _is_correctable(error: DittoError, mode: "Mode") -> bool:
     return error.code in _CORRECTABLE or error.code in mode.correctable
-
-
-def _name(tool: ToolContract[Any, Any]) -> graphs.ToolName:
-    return graphs.ToolName(name=tool.name, sandboxed=tool.sandboxed)
 
 
 def _author(reply: Sample) -> Author:

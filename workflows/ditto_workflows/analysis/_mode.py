@@ -11,6 +11,7 @@ from pydantic import BaseModel, create_model
 
 from ditto_runtime import DittoError, Task, ToolContract, define_loop
 
+from .. import _stages
 from . import _graphs, _prompts
 from ._loop import Analysis
 from ._request import Request
@@ -64,7 +65,7 @@ class Mode:
         return self._workflow.run
 
     def components(self) -> list[object]:
-        return [self._workflow, _graphs]
+        return [self._workflow, _stages, _graphs]
 
     def needs_model(self, request: Request) -> bool:
         return request.explain or (request.plan is None and self._takes_arguments)

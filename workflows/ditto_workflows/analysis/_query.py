@@ -16,7 +16,7 @@ class Query(Value):
     parameters: tuple[StrictStr | StrictInt | StrictFloat | StrictBool | None, ...] = ()
 
 
-TABLES = ToolContract("data_material", Snapshots, Material)
+TABLES = ToolContract("ditto_data_material", Snapshots, Material)
 DATA_QUERY = ToolContract("data_query", Job[Query], Outcome)
 
 # Small models follow examples better than rules. These are on an invented schema, and cover the usual forms.

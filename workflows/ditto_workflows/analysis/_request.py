@@ -3,20 +3,14 @@
 from pathlib import PurePath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, JsonValue
+from pydantic import Field, JsonValue
 
 from ditto_runtime import Value
 
+from .._shapes import NOT_BLANK
 from ._reading import ReadOptions
 
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
-
-
-Text = Annotated[str, Field(max_length=20_000), AfterValidator(_not_blank)]
+Text = Annotated[str, Field(max_length=20_000), NOT_BLANK]
 
 
 class Source(Value):

@@ -1,33 +1,16 @@
 """What the stages hand to each other, and what a task delivers."""
 
-from pathlib import Path
-from typing import Annotated, Generic, Literal, Self, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from pydantic import Field, JsonValue
 
-from ditto_runtime import Artifact, Artifacts, Stored, Value
+from ditto_runtime import Artifact, Stored, Value
 
+from .._shapes import File
 from ._interpretation import Interpretation
 from ._request import Plan, Request
 
 ArgumentsT = TypeVar("ArgumentsT")
-
-
-class File(Value):
-    """A file to deliver, by its path in the output folder."""
-
-    file: Annotated[str, Field(min_length=1)]
-    sha256: str
-    bytes: int
-
-    @classmethod
-    async def put(cls, artifacts: Artifacts, name: str, content: "Content") -> Self:
-        """Store text, bytes or the file at a path."""
-        stored = await (artifacts.put_file(content) if isinstance(content, Path) else artifacts.put(content))
-        return cls(file=name, sha256=stored.sha256, bytes=stored.size)
-
-
-Content = str | bytes | Path
 
 
 class Snapshot(Value):

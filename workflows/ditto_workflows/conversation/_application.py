@@ -11,6 +11,7 @@ from temporalio import workflow
 
 from ditto_runtime import Graph, Loop, Task, define_loop, digest
 
+from .. import _stages
 from . import _graphs
 from ._desk import Desk
 from ._loop import Dialogue
@@ -61,7 +62,7 @@ class Application(Generic[NeedsT, SetupT]):
         return self._workflow.run
 
     def components(self) -> list[object]:
-        return [self._workflow, _graphs, *([self.work] if isinstance(self.work, Graph) else [])]
+        return [self._workflow, _stages, _graphs, *([self.work] if isinstance(self.work, Graph) else [])]
 
     def _pin(self, setup: Setup) -> str:
         return digest([self.name, setup.identity()])[:16]

@@ -9,7 +9,7 @@ from temporalio import workflow
 from ditto_runtime import DittoError, Graph, Loop, Task
 
 from ._protocol import Record, Verdict
-from ._shapes import Blocked, Case, File, Language, in_language
+from ._shapes import Blocked, Case, Language, in_language
 from ._wording import say
 
 if TYPE_CHECKING:
@@ -85,8 +85,7 @@ class Judge:
         )
         if isinstance(done, Blocked):
             return _blocked(done)
-        files = [File(file=name, sha256=each.sha256, bytes=each.size) for name, each in done.files.items()]
-        return Verdict(stage="completed", text=_cut(done.text), files=tuple(files))
+        return Verdict(stage="completed", text=_cut(done.text), files=done.files)
 
 
 def failure(error: Exception, language: Language) -> Verdict:

@@ -3,17 +3,18 @@
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 from temporalio import exceptions, workflow
 
-from ditto_runtime import Artifact, ContextRef, Delivery, DittoError, Loop, MemoryDraft, Task
+from ditto_runtime import ContextRef, DittoError, Loop, MemoryDraft, Task
 
+from .. import _stages as stages
 from . import _graphs as graphs
 from . import _protocol as protocol
 from ._desk import Carried, Desk
 from ._judging import Judge, failure
 from ._protocol import Record, Send, Verdict
-from ._shapes import Setup, State, is_id
+from ._shapes import Heard, Reading, Setup, State, is_id
 from ._understanding import heard
 from ._wording import say
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ._application import Application
 
 _GRAPHS_PER_TURN = 1024
+_MAX_TOKENS = 8192
 _OUTAGES = ("STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE", "MEMORY_BACKEND_ERROR", "WRONG_STORE")
 """Faults that leave a revision to be tried again. Any other fault of the model or the work ends it as `failed`."""
 
@@ -104,7 +106,7 @@ class Dialogue:
         if workflow.all_handlers_finished():
             # Nothing new can arrive between here and the end of the run, which is in the same workflow task.
             handover = Handover(**dict(desk.carried()), setup=self.setup, lookups=self.lookups)
-            await self.loop.continue_as_new(handover.model_dump(mode="json", exclude_defaults=True))
+            await self.loop.continue_as_new(stages.as_record(handover))
 
     async def _step(self) -> None:
         desk = self.desk
@@ -133,10 +135,9 @@ class Dialogue:
             setup = self.task.input
             if application.prepare is not None:
                 setup = await application.prepare(self.loop.scoped("prepare"), setup)
-            given = self.task.input.model_dump(mode="json", exclude_defaults=True)
             opening = {
                 "application": application.name,
-                "input": given,
+                "input": stages.as_record(self.task.input),
                 "setup": setup.model_dump(mode="json"),
             }
             await self._save("opening", opening)
@@ -151,9 +152,10 @@ class Dialogue:
         while desk.inbox:
             envelope = desk.inbox[0]
             assert isinstance(envelope.command, Send)
-            key = graphs.memory_key(self.task.id, f"message/{envelope.command.message_id}")
+            key = graphs.record_key(self.task.id, f"message/{envelope.command.message_id}")
             self.lookups += 1
-            envelope.journaled = await self.loop.run(graphs.look_up, key, key=f"look-up-{self.lookups}")
+            found = await self.loop.run(stages.recall, (key,), key=f"look-up-{self.lookups}")
+            envelope.journaled = str(found[key]) if found else None
             envelope.looked_up = True
             desk.admit()
 
@@ -178,23 +180,23 @@ class Dialogue:
         context = await self._context(record, "context")
         if not is_current():
             return
-        question = graphs.Question(
+        question = stages.Question(
             context=context,
             system=form.prompt,
-            reminder=form.reminder(record),
+            prompt=(form.reminder(record),),
+            max_tokens=_MAX_TOKENS,
             reply_schema=form.schema,
             model=record.model,
         )
         calls, verdict, scripted = 0, None, False
         try:
-            reply = await loop.run(graphs.analyze, question, key="analyze")
+            reply = await loop.run(stages.ask_model, question, key="analyze")
             calls, scripted = 1, reply.scripted
             if reply.finish_reason == "length":
                 raise DittoError("INCOMPLETE_MODEL_OUTPUT", "The model's reply was cut off.")
             intent, known, unread = form.check(reply.text, record)
             for name in unread:
-                words = graphs.Words(reader=form.readers[name], heard=heard(known[name], record))
-                reading = await loop.run(graphs.read, words, key=f"read-{name}")
+                reading = await _read(loop, name, form.readers[name], heard(known[name], record))
                 known[name] = known[name].model_copy(update=dict(reading))
         except DittoError as error:
             if error.code in _OUTAGES:
@@ -233,22 +235,16 @@ class Dialogue:
         assert view is not None
         if view.delivered:
             return
-        delivery = Delivery(
-            delivery_id=f"{view.session_id}-r{view.revision}",
-            message=view.model_dump(mode="json", exclude={"delivered"}),
-            artifacts={each.file: Artifact(sha256=each.sha256, size=each.bytes) for each in files},
-        )
-        receipt = await self.loop.run(graphs.deliver, delivery, key=f"r{view.revision}/deliver")
-        if receipt.status != "accepted":
-            raise DittoError(
-                "DELIVERY_FAILED", f"The view is ready, but its delivery is {receipt.status}: {receipt.error}"
-            )
+        message = view.model_dump(mode="json", exclude={"delivered"})
+        delivery = stages.delivery(f"{view.session_id}-r{view.revision}", message, files)
+        await self.loop.run(stages.deliver, delivery, key=f"r{view.revision}/deliver")
         self.desk.record = protocol.deliver(self.record, view.revision)
 
     async def _archive(self) -> None:
         await self._context(self.record, "transcript")
-        content = protocol.archive(self.record).model_dump(mode="json", exclude_defaults=True)
-        await self._save(f"archive/{self.record.revision:06}", content)
+        await self._save(
+            f"archive/{self.record.revision:06}", stages.as_record(protocol.archive(self.record))
+        )
         self.desk.record = protocol.acknowledge(self.record)
 
     async def _context(self, record: Record, key: str) -> ContextRef:
@@ -256,16 +252,17 @@ class Dialogue:
         context, key = record.context, f"r{record.revision}/{key}"
         messages = tuple(map(graphs.as_message, record.turns[record.in_context :]))
         if context is None:
-            context = await self.loop.run(graphs.start_context, messages, key=key)
+            briefing = stages.Briefing(scope="conversation", messages=messages)
+            context = await self.loop.run(stages.start_context, briefing, key=key)
         elif messages:
-            extension = graphs.Extension(context=context, messages=messages)
-            context = await self.loop.run(graphs.extend_context, extension, key=key)
+            extension = stages.Extension(context=context, messages=messages)
+            context = await self.loop.run(stages.extend_context, extension, key=key)
         self.desk.record = self.record.but(context=context, in_context=len(record.turns))
         return context
 
     async def _save(self, name: str, content: JsonValue) -> None:
-        draft = MemoryDraft(key=graphs.memory_key(self.task.id, name), content=content)
-        await self.loop.run(graphs.save, (draft,), key=name)
+        draft = MemoryDraft(key=graphs.record_key(self.task.id, name), content=content)
+        await self.loop.run(stages.save, (draft,), key=name)
 
     def _judge(self) -> Judge:
         return Judge(self.application, self.task, self.setup, self.record)
@@ -274,3 +271,12 @@ class Dialogue:
         record = self.record
         analysis = self.application._form.analysis(record) if analysed else None
         self.desk.record = protocol.decide(record, self.task.id, record.revision, verdict, analysis)
+
+
+async def _read(loop: Loop, field: str, reader: stages.ToolName, words: Heard[JsonValue]) -> Reading:
+    text = await loop.run(stages.call_tool, stages.Call(tool=reader, input=words), key=f"read-{field}")
+    try:
+        return Reading.model_validate_json(text)
+    except ValidationError as error:
+        problem = f"The result of {reader.name} is not a Reading: {DittoError.of(error).message}"
+        raise DittoError("INVALID_TOOL_OUTPUT", problem) from None

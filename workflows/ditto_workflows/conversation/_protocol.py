@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, StrictBool, StrictInt
+from pydantic import Field, JsonValue, StrictBool, StrictInt
 
 from ditto_runtime import ContextRef, DittoError, Value, digest
 
-from ._shapes import Choice, File, Id, Language, Stage, View
+from .._shapes import NOT_BLANK, File
+from ._shapes import Choice, Id, Language, Stage, View
 
 WAITING = ("needs_clarification", "awaiting_choice")
 UNDECIDED = ("received", "analyzing", "ready")
@@ -19,12 +20,6 @@ WINDOW_CHARACTERS = 24_000
 """A window of turns that outgrows either limit is halved when it is next archived."""
 MAX_UNARCHIVED = 10
 """Revisions that may pile up while none is finished."""
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
 
 
 class Command(Value):
@@ -38,7 +33,7 @@ class Command(Value):
 
 class Send(Command):
     message_id: Id
-    text: Annotated[str, Field(max_length=8000), AfterValidator(_not_blank)]
+    text: Annotated[str, Field(max_length=8000), NOT_BLANK]
     revision: StrictInt = 0
     token: Annotated[str, Field(max_length=200)] | None = None
     model: Annotated[str, Field(max_length=200)] | None = None
@@ -231,15 +226,18 @@ def decide(
         artifact=verdict.files[0] if verdict.files else None,
     )
     has_worked = record.stage == "ready" and verdict.stage in ("completed", "failed")
-    token = digest(view.model_dump(mode="json", exclude={"token", "delivered"}))
     return record.but(
         stage=verdict.stage,
         reason=verdict.reason,
-        view=view.model_copy(update={"token": token}),
+        view=view.model_copy(update={"token": token_of(view)}),
         files=verdict.files,
         last_result=verdict.text if verdict.stage == "completed" else record.last_result,
         settled=revision if has_worked or verdict.stage == "cancelled" else record.settled,
     )
+
+
+def token_of(view: View) -> str:
+    return digest(view.model_dump(mode="json", exclude={"token", "delivered"}))
 
 
 def deliver(record: Record, revision: int) -> Record:

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from pydantic import Field, JsonValue
 from temporalio import workflow
 
-from ditto_runtime import Artifact, Task, Value
+from ditto_runtime import Task, Value
+
+from .._shapes import File
 
 NeedsT = TypeVar("NeedsT")
 SetupT = TypeVar("SetupT")
@@ -72,10 +74,10 @@ class Blocked(Value):
 
 
 class Done(Value):
-    """The result of an application's work. `files` are named by their paths in an output folder."""
+    """The result of an application's work."""
 
     text: str
-    files: dict[str, Artifact] = Field(default_factory=dict)
+    files: tuple[File, ...] = ()
 
 
 class Case(Value, Generic[NeedsT, SetupT]):
@@ -130,12 +132,6 @@ class Reading(Value):
 
     value: JsonValue = None
     question: str | None = None
-
-
-class File(Value):
-    file: str
-    sha256: str
-    bytes: int
 
 
 class View(Value):

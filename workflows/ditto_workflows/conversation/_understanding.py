@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from ditto_runtime import DittoError, ToolContract
 
+from .._stages import ToolName
 from ._protocol import Evidence, Known, Record
 from ._quotes import as_written
 from ._shapes import Heard, Reading, Spoken, Wording
@@ -56,7 +57,7 @@ class Form:
             if name not in self.required and field.default_factory is None
         }
         self.questions: dict[str, Wording] = {}
-        self.readers: dict[str, str] = {}
+        self.readers: dict[str, ToolName] = {}
         fields: dict[str, Any] = {}
         for name, field in needs.model_fields.items():
             need = next((each for each in field.metadata if isinstance(each, Need)), None)
@@ -65,7 +66,7 @@ class Form:
             ]
             self.questions[name] = need.question if need else field.description or name.replace("_", " ")
             if need and need.reader:
-                self.readers[name] = need.reader.name
+                self.readers[name] = ToolName.of(need.reader)
                 kind = need.reader.input_type.model_fields["said"].annotation
             fields[name] = (kind | None, Field(None, description=field.description))
         quotes: dict[str, Any] = dict.fromkeys(("intent", *self.names), (Evidence | None, None))

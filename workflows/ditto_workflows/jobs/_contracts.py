@@ -21,7 +21,7 @@ class Findings(Value):
     scripted: bool
 
 
-AUTHORIZE = ToolContract("react_authorize", JobRequest, str)
-VERIFY = ToolContract("react_verify", JobClaim, Verified)
-REPORT = ToolContract("react_report", Findings, str)
-PUBLISH = ToolContract("react_publish", JobRequest, JobResult)
+AUTHORIZE = ToolContract("ditto_job_authorize", JobRequest, str)
+VERIFY = ToolContract("ditto_job_verify", JobClaim, Verified)
+REPORT = ToolContract("ditto_job_report", Findings, str)
+PUBLISH = ToolContract("ditto_job_publish", JobRequest, JobResult)

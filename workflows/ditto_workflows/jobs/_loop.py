@@ -1,9 +1,10 @@
-"""The workflow: authorize, let the agent work, save the report, publish."""
+"""The workflow: authorize, let the agent work, save the report, publish and deliver."""
 
 from temporalio import workflow
 
 from ditto_runtime import Builder, Loop, Ref, Task, graph
 
+from .._stages import deliver, delivery
 from ..agent import CHECKPOINTS, Agent, Budget
 from ._contracts import AUTHORIZE, PUBLISH, REPORT, VERIFY, Findings, Verified
 from ._prompt import SYSTEM, briefing
@@ -45,7 +46,9 @@ class JobRecovery:
             scripted=result.scripted,
         )
         await loop.run(report, findings, key="report")
-        return await loop.run(publish, request, key="publish")
+        published = await loop.run(publish, request, key="publish")
+        await loop.run(deliver, delivery("report", published.summary, published.files), key="deliver")
+        return published
 
 
 def _agent(request: JobRequest) -> Agent[JobClaim]:

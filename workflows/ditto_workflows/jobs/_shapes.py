@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 
 from ditto_runtime import Stored, ToolCall, Value
 
+from .._shapes import File
+
 Status = Literal["completed", "needs_human", "partial"]
 
 
@@ -19,7 +21,7 @@ class JobClaim(Value):
     evidence_ids: Annotated[tuple[Annotated[str, Field(max_length=200)], ...], Field(max_length=12)]
 
 
-class Verification(Value):
+class ClaimReceipt(Value):
     """`verification/<its SHA-256>.json`: the receipt of a claim that held. The summary is not the model's."""
 
     fingerprint: str
@@ -58,6 +60,7 @@ class JobReport(Value):
 
     format: Literal[1] = 1
     request_id: str
+    job_id: str
     goal: str
     status: Status
     stop_reason: str
@@ -73,7 +76,7 @@ class JobReport(Value):
 
 
 class JobResult(Value):
-    """What the workflow returns. `files` gives each path's SHA-256, as `export_files` takes them."""
+    """What the workflow returns. `files` has the report, its evidence and its receipt."""
 
     task_id: str
     status: Status
@@ -82,4 +85,4 @@ class JobResult(Value):
     total_cents: int | None
     scripted: bool
     report: Stored[JobReport]
-    files: dict[str, str]
+    files: tuple[File, ...]

@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
-from ditto_runtime import Artifact, Builder, DittoError, Loop, MemoryDraft, Ref, Value, graph
+from ditto_runtime import Artifact, Builder, DittoError, Loop, Ref, Value, graph
 
+from .._shapes import File
+from .._stages import draft, memory_key
 from ..conversation import Application, Blocked, Case, Choice, Done
 from ._shapes import PIN_SOURCE, WRITE_DRAFT, Draft, Release, ReleaseSetup, Source, Style
 
@@ -40,8 +42,8 @@ _DONE = {
 
 
 class Registration(Value):
-    key: str
     draft: Draft
+    save_as: str
 
 
 @graph("ditto.release.pin")
@@ -52,10 +54,8 @@ def pin(g: Builder[Source]) -> Ref[Source]:
 @graph("ditto.release.report")
 def report(g: Builder[Registration]) -> Ref[Artifact]:
     written = g.tool("write", WRITE_DRAFT, g.input.map(lambda registration: registration.draft))
-    record = g.input.zip(written).map(
-        lambda pair: [MemoryDraft(key=pair[0].key, content=pair[1].model_dump())]
-    )
-    return written.after(g.memory.write("register", record))
+    g.memory.write("register", [g.input.zip(written).map(lambda pair: draft(pair[0].save_as, pair[1]))])
+    return written
 
 
 async def _prepare(loop: Loop, setup: ReleaseSetup) -> ReleaseSetup:
@@ -87,23 +87,24 @@ def _plans(case: ReleaseCase) -> list[Choice] | None:
 
 async def _write(loop: Loop, case: ReleaseCase) -> Done | Blocked:
     needs, style = case.needs, _style(case)
-    draft = Draft(
+    wanted = Draft(
         **needs.model_dump(include={"audience", "deadline", "format", "scope"}),
         source=case.setup.source,
         style=style,
         cost_cents=_COSTS[style],
         language=case.language,
     )
-    key = f"ditto/{case.id}/release/report/{case.revision:06}"
+    key = memory_key(case.id, "release", f"report/{case.revision:06}")
     try:
-        written = await loop.run(report, Registration(key=key, draft=draft), key="report")
+        written = await loop.run(report, Registration(draft=wanted, save_as=key), key="report")
     except DittoError as error:
         if error.code != "SOURCE_CHANGED":
             raise
         return _blocked(case, "SOURCE_CHANGED")
     name = f"artifacts/{case.id}-r{case.revision}.{'md' if needs.format == 'markdown' else 'json'}"
-    amounts = _yuan(case, draft.cost_cents), _yuan(case, needs.budget_cents)
-    return Done(text=case.say(_DONE).format(name, needs.deadline, *amounts), files={name: written})
+    amounts = _yuan(case, wanted.cost_cents), _yuan(case, needs.budget_cents)
+    file = File(file=name, sha256=written.sha256, bytes=written.size)
+    return Done(text=case.say(_DONE).format(name, needs.deadline, *amounts), files=(file,))
 
 
 def _style(case: ReleaseCase) -> Style:

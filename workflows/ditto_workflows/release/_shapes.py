@@ -79,10 +79,10 @@ class Draft(Value):
     language: Literal["en", "zh"]
 
 
-PIN_SOURCE = ToolContract("release_source", Source, Source)
-WRITE_DRAFT = ToolContract("release_draft", Draft, Artifact)
-READ_DEADLINE = ToolContract("release_deadline", Heard[DeadlineWords], Reading)
-READ_BUDGET = ToolContract("release_budget", Heard[BudgetWords], Reading)
+PIN_SOURCE = ToolContract("ditto_release_source", Source, Source)
+WRITE_DRAFT = ToolContract("ditto_release_draft", Draft, Artifact)
+READ_DEADLINE = ToolContract("ditto_release_deadline", Heard[DeadlineWords], Reading)
+READ_BUDGET = ToolContract("ditto_release_budget", Heard[BudgetWords], Reading)
 
 
 def _no_repeats(sections: tuple[Section, ...]) -> tuple[Section, ...]:

@@ -144,7 +144,8 @@ def _describe(trial: "Trial") -> str:
 
 
 def _contents(folder: Path) -> dict[str, Any]:
-    from ..._repository._paths import file_sha256, list_files
+    from ..._integrity import file_sha256
+    from ..._repository._paths import list_files
     from ..._repository._text import load_text
 
     paths = list_files(folder)

@@ -5,7 +5,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from ditto_runtime import ToolContext, ToolError, tool
-from ditto_workflows.analysis import Check, File, Job, Outcome
+from ditto_workflows import File
+from ditto_workflows.analysis import Check, Job, Outcome
 from ditto_workflows.analysis._code._contracts import CHANGED, CODE_PATCH, CodeOptions, Edits
 
 from ._baseline import MAX_FILES, UNDER_A_DAY, doubts, load_baseline

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import JsonValue
 
 from ditto_runtime import Tool, ToolContext, ToolContract, Value, tool
-from ditto_workflows.analysis import File, Job, Outcome
+from ditto_workflows import File
+from ditto_workflows.analysis import Job, Outcome
 from ditto_workflows.analysis._data._arguments import (
     Calculation,
     Chart,

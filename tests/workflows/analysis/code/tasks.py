@@ -53,7 +53,7 @@ async def run(ditto, mode, *paths, id=None, out=None, layout="inline", **fields)
     except DittoError as error:
         return error
     if out:
-        await export_files({file.file: file.sha256 for file in result.files}, ditto.artifacts, out)
+        await export_files(result.files, ditto.artifacts, out)
     return await result.report.load(ditto.artifacts)
 
 

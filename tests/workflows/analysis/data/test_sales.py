@@ -99,7 +99,7 @@ async def test_artifact_tampered(ditto, start, model, stack):
     assert original.startswith(b"\x89PNG")
     path.chmod(0o600)
     path.write_bytes(original[:-1] + b"!")
-    assert (await refusal(start("visualization"))).startswith("ARTIFACT_CORRUPT: chart.png")
+    assert (await refusal(start("visualization"))).startswith("EVIDENCE_ALTERED: The task's chart.png")
     path.write_bytes(original)
     assert await start("visualization") == result
 

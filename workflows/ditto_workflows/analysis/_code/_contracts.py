@@ -40,7 +40,7 @@ class NoArguments(Value):
     pass
 
 
-PROJECT = ToolContract("code_material", Snapshots, Material)
+PROJECT = ToolContract("ditto_code_material", Snapshots, Material)
 """Material from one folder or from loose files. It runs nothing."""
 PATCH_BASELINE = ToolContract("code_baseline", Snapshots, Material, sandboxed=True)
 REVIEW_BASELINE = ToolContract("code_review_baseline", Snapshots, Material, sandboxed=True)
@@ -53,4 +53,4 @@ PROJECT_LOOKUPS = (FIND, READ)
 REPOSITORY_SEARCH = ToolContract("repository_search", Job[Search], Outcome)
 REPOSITORY_TESTS = ToolContract("repository_tests", Job[NoArguments], Outcome)
 CODE_PATCH = ToolContract("code_patch", Job[Edits], Outcome, sandboxed=True)
-CHANGED: ToolContract[Check, None] = ToolContract("code_changed", Check, type(None))
+CHANGED: ToolContract[Check, None] = ToolContract("ditto_code_changed", Check, type(None))

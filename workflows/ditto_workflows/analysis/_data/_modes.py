@@ -7,7 +7,7 @@ from .._query import TABLES
 from .._shapes import Job, Material, Outcome, Snapshots
 from ._arguments import Calculation, Chart, Cleaning, CleaningOptions, Metrics, Profile, ProgramOptions
 
-RAW_TABLES = ToolContract("data_raw_material", Snapshots, Material)
+RAW_TABLES = ToolContract("ditto_data_raw_material", Snapshots, Material)
 DATA_PROFILE = ToolContract("data_profile", Job[Profile], Outcome)
 DATA_CLEAN = ToolContract("data_clean", Job[Cleaning], Outcome, sandboxed=True)
 DATA_CALCULATE = ToolContract("data_calculate", Job[Calculation], Outcome, sandboxed=True)

@@ -16,14 +16,14 @@ from pydantic import ValidationError
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import ReadOptions, Report
 
-from .._analysis._data import RERUN
+from .._analysis._data._tools import RERUN
 from .._evidence._catalog import show, walk
-from .._repository._paths import file_sha256
+from .._integrity import file_sha256
+from .._reports._blocks import clip
+from .._reports._manifest import REPORT
 from .._sql._schema import open_snapshot
 from .._sql._tokens import statements
 from .._tables import load_tables
-from ._blocks import clip
-from ._files import REPORT
 from ._findings import Findings
 
 # SQLite's releases add floats in different ways.

@@ -1,4 +1,4 @@
-"""What a check of a report folder finds."""
+"""What a check of a delivered folder finds."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,14 +9,14 @@ Problem = Literal["altered", "missing", "extra", "unsupported"]
 
 
 class Mismatch(Value):
-    """`name` is a file or a source. `unsupported` is a claim that the result or a source does not bear out."""
+    """`name` is a file or a source. `unsupported` is a claim that the evidence does not bear out."""
 
     name: str
     problem: Problem
     detail: str
 
 
-class Verification(Value):
+class ReportVerification(Value):
     """`checked` and `unchecked` are sentences. What is unchecked is neither confirmed nor a mismatch."""
 
     mismatches: tuple[Mismatch, ...]
@@ -42,8 +42,8 @@ class Findings:
     def blames(self, name: str) -> bool:
         return any(mismatch.name == name for mismatch in self.mismatches)
 
-    def close(self) -> Verification:
-        return Verification(
+    def close(self) -> ReportVerification:
+        return ReportVerification(
             mismatches=tuple(self.mismatches), checked=tuple(self.checked), unchecked=tuple(self.unchecked)
         )
 

@@ -10,12 +10,12 @@ from tempfile import mkdtemp
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import Report
 
-from .._analysis._sources import _freeze
-from .._analysis._stages import _source_text
+from .._analysis._sources import freeze
+from .._analysis._stages import source_text
 from .._evidence._catalog import walk
+from .._integrity import file_sha256
+from .._reports._manifest import REPORT
 from .._repository import extract, snapshot_folder
-from .._repository._paths import file_sha256
-from ._files import REPORT
 from ._findings import Findings, counted
 
 Reader = Callable[[str], str | None]
@@ -73,7 +73,7 @@ def project_reader(report: Report, copies: Sequence[Path], scratch: Path) -> Rea
                 shutil.copyfile(copy, folder / Path(source.name).name)
         return folder
 
-    return cache(lambda path: _source_text(project(), path))
+    return cache(lambda path: source_text(project(), path))
 
 
 def check_matches(report: Report, read: Reader | None, found: Findings) -> bool:
@@ -106,7 +106,7 @@ def _files_named(path: Path, names: Sequence[str]) -> list[Path]:
 def _snapshot(path: Path, scratch: Path) -> Path:
     target = Path(mkdtemp(dir=scratch), "snapshot")
     try:
-        frozen, _ = _freeze(path.absolute(), target)
+        frozen, _ = freeze(path.absolute(), target)
         if frozen != target:
             shutil.copyfile(frozen, target)
     except OSError as error:

@@ -1,0 +1,84 @@
+"""A folder that two conversations share, checked offline."""
+
+import json
+import shutil
+
+import pytest
+
+from ditto_activities import Settings, verify_report
+from ditto_activities._conversation._folder import export_conversation
+from ditto_dev import ScriptedModel, embedded
+from ditto_dev._demos._conversation import analyse
+from tests.activities.reports.folders import assert_each_file_is_named, mend_manifest, mismatches, replace
+from tests.activities.reports.pages import make_report
+from tests.workflows.conversation.talks import CORRECTION, REST, VAGUE, talk
+
+MANIFEST = "results/a.manifest.json"
+
+
+@pytest.fixture(scope="module")
+async def delivered(stack, tmp_path_factory):
+    base = tmp_path_factory.mktemp("talks")
+    with ScriptedModel(analyse) as model:
+        settings = Settings.load(home=stack.home, workspace=base, **model.settings)
+        async with embedded(settings=settings, tenant="verify-talks", task_queue="verify-talks") as ditto:
+            for id, text in [("a", VAGUE), ("a-r1", VAGUE), ("a", REST), ("a", CORRECTION)]:
+                state = await talk(ditto, base, id).send(text)
+                await export_conversation(
+                    state, ditto.stores.memory, ditto.artifacts, ditto.tenant, base / "out"
+                )
+                assert mismatches(base / "out") == set()
+    return base / "out"
+
+
+@pytest.fixture
+def out(delivered, tmp_path):
+    return shutil.copytree(delivered, tmp_path / "out")
+
+
+def test_an_untouched_folder_passes_and_says_what_is_not_checked(out):
+    found = verify_report(out)
+    assert found.checked == (
+        "The hash and size of 9 files of conversation a.",
+        "The token, file and page of 3 views of conversation a.",
+        "The hash and size of 3 files of conversation a-r1.",
+        "The token, file and page of 1 view of conversation a-r1.",
+    )
+    assert "The quotes" in found.unchecked[0] and "newest revision" in found.unchecked[1]
+
+
+def test_each_file_is_named_when_it_is_altered_missing_or_extra(out):
+    assert_each_file_is_named(out, 14)
+    (out / "artifacts" / "a-r4.md").touch()
+    assert mismatches(out) == {("artifacts/a-r4.md", "extra")}
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("artifacts/a-r2.md", b"128", b"129"),
+        ("inbox/a-r2.json", b"2500", b"9900"),
+        ("inbox/a-r2.md", b"25.00", b"99.00"),
+        ("results/a.json", b"2500", b"9900"),
+    ],
+)
+def test_an_edit_with_a_mended_manifest_is_found(out, name, old, new):
+    replace(out / name, old, new)
+    mend_manifest(out, MANIFEST)
+    assert mismatches(out) == {(name, "altered")}
+
+
+def test_the_newest_view_cannot_be_dropped_while_the_state_names_it(out):
+    for path in out.glob("*/a-r3.*"):
+        path.unlink()
+    files = json.loads((out / MANIFEST).read_bytes())["files"]
+    mend_manifest(out, MANIFEST, files=[each for each in files if "a-r3" not in each["file"]])
+    assert mismatches(out) == {(MANIFEST, "altered")}
+
+
+def test_a_report_in_the_same_folder_is_checked_too(out):
+    for name, data in make_report({"n": 3}, ["/n"]).items():
+        (out / name).write_bytes(data)
+    assert mismatches(out) == set()
+    replace(out / "result.json", b"3", b"4")
+    assert mismatches(out) == {("result.json", "altered")}
