@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ditto_runtime import Loop
 from ditto_workflows.analysis import MODES, Request, Result, Source
-from ditto_workflows.conversation import Application, Case, Done, Need, Setup
+from ditto_workflows.conversation import Application, CheckedRequest, Done, Need, Setup
 
 
 class Tables(Setup):
@@ -22,13 +22,13 @@ class Question(BaseModel):
     group_by: Annotated[str | None, Field(description="What to break the figure down by.")] = None
 
 
-async def answer(loop: Loop, case: Case[Question, Tables]) -> Done:
-    asked = case.needs
+async def answer(loop: Loop, request: CheckedRequest[Question, Tables]) -> Done:
+    asked = request.needs
     instruction = (
         f"Measure: {asked.measure}. Rows that count: {asked.rows}. Group by: {asked.group_by or 'nothing'}."
     )
-    result: Result = await case.run(
-        MODES["query"].run, Request(sources=case.setup.sources, instruction=instruction)
+    result: Result = await request.run(
+        MODES["query"].run, Request(sources=request.setup.sources, instruction=instruction)
     )
     folder = f"artifacts/{result.task_id}"
     files = tuple(each.model_copy(update={"file": f"{folder}/{each.file}"}) for each in result.files)

@@ -14,7 +14,7 @@ from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from ditto_workflows.analysis import Request
 from ditto_workflows.conversation import Conversation
-from ditto_workflows.release import RELEASE, ReleaseSetup, Source
+from ditto_workflows.release import RELEASE, ReleaseSetup, ReleaseSource
 
 from .target import DONE, KINDS
 
@@ -81,7 +81,7 @@ class Tasks:
             raise Wrong(f"it ended with {result.stop_reason} after {seen}")
 
     async def conversation(self, id, layout):
-        source = Source(sha256=(await self._ditto.artifacts.put(SOURCE)).sha256)
+        source = ReleaseSource(sha256=(await self._ditto.artifacts.put(SOURCE)).sha256)
         setup = ReleaseSetup(source=source, idle_seconds=10)
         talk = Conversation(self._ditto, RELEASE, id, setup, layout=layout)
         turns = [("Write a release report on Atlas.", "needs_clarification"), (REQUEST, "completed")]

@@ -26,7 +26,7 @@ def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
         if not path.exists():
             raise DittoError("SOURCE_MISSING", f"{path} does not exist.")
     request = Request(sources=tuple(Source(path=path.absolute().name or "/") for path in paths), **fields)
-    mode.prepare(request)
+    mode._prepare(request)
     return request
 
 

@@ -21,7 +21,7 @@ _BY_KEY = {
     "report": "Report",
     **dict.fromkeys(("publish", "deliver"), "Deliver"),
 }
-_KEYED = ("ditto", "ditto.analysis", "ditto.job_recovery")
+_KEYED = ("ditto.stage", "ditto.analysis", "ditto.job_recovery")
 _AGENT = {"discover": "Prepare", "open": "Prepare", "decide": "Step", "verify": "Verify", "close": "Finish"}
 
 

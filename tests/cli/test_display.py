@@ -7,7 +7,7 @@ from ditto_runtime import Stage
 from ditto_workflows.analysis import MODES
 
 
-def lines(*keys, graph="ditto.call_tool", running=False):
+def lines(*keys, graph="ditto.stage.call_tool", running=False):
     """Each stage is its key, with `!` if it failed."""
     stages = [
         Stage(

@@ -14,7 +14,7 @@ from ditto_workflows.agent import AgentLoop, AgentRequest
 from ditto_workflows.analysis import Request
 from ditto_workflows.conversation import Conversation
 from ditto_workflows.jobs import JobPolicy, JobRecovery
-from ditto_workflows.release import RELEASE, ReleaseSetup, Source
+from ditto_workflows.release import RELEASE, ReleaseSetup, ReleaseSource
 from tests.upgrades.office import calling
 
 DEMOS = {demo.mode.name: demo for demo in analysis_demos()}
@@ -61,7 +61,7 @@ class Scene:
         return await self.start(AgentLoop.run, request, calling(*calls), **{"model": model} if model else {})
 
     async def talk(self, **setup):
-        source = Source(sha256=(await self.ditto.artifacts.put(SOURCE)).sha256)
+        source = ReleaseSource(sha256=(await self.ditto.artifacts.put(SOURCE)).sha256)
         self.input = ReleaseSetup(source=source, **setup)
         model = self.model(analyse)
         return Conversation(self.ditto, RELEASE, self.id, self.input, model=model, layout=self.layout)

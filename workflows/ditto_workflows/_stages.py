@@ -91,30 +91,30 @@ class Call(Value):
     input: Any
 
 
-@graph("ditto.recall")
+@graph("ditto.stage.recall")
 def recall(g: Builder[tuple[str, ...]]) -> Ref[dict[str, JsonValue]]:
     """Give the content of each key that has a record."""
     found = g.memory.get("get", keys=g.input)
     return found.map(lambda records: {record.key or "": record.content for record in records})
 
 
-@graph("ditto.save")
+@graph("ditto.stage.save")
 def save(g: Builder[tuple[MemoryDraft, ...]]) -> Ref[None]:
     return g.memory.write("write", g.input).map(lambda _: None)
 
 
-@graph("ditto.start_context")
+@graph("ditto.stage.start_context")
 def start_context(g: Builder[Briefing]) -> Ref[ContextRef]:
     return g.context.load("load", g.input.map(lambda it: it.messages), scope=g.input.map(lambda it: it.scope))
 
 
-@graph("ditto.extend_context")
+@graph("ditto.stage.extend_context")
 def extend_context(g: Builder[Extension]) -> Ref[ContextRef]:
     messages = g.input.map(lambda it: it.messages)
     return g.context.update("update", g.input.map(lambda it: it.context), add=messages)
 
 
-@graph("ditto.ask_model")
+@graph("ditto.stage.ask_model")
 def ask_model(g: Builder[Question]) -> Ref[Sample]:
     return g.sample(
         "sample",
@@ -128,13 +128,13 @@ def ask_model(g: Builder[Question]) -> Ref[Sample]:
     )
 
 
-@graph("ditto.call_tool")
+@graph("ditto.stage.call_tool")
 def call_tool(g: Builder[Call]) -> Ref[str]:
     """Give the text of the tool's result."""
     return g.tool("call", g.input.map(lambda it: it.tool.returning(str)), g.input.map(lambda it: it.input))
 
 
-@graph("ditto.deliver")
+@graph("ditto.stage.deliver")
 def deliver(g: Builder[Delivery]) -> Ref[None]:
     """Hand a result to the worker's output sink, or raise `DELIVERY_FAILED`."""
     return g.output("output", g.input).map(_require_accepted)

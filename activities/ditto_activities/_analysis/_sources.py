@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from ditto_runtime import Artifacts, DittoError, ToolContext, tool
-from ditto_workflows.analysis import Request, Snapshot, Snapshots, Source
+from ditto_workflows.analysis import Request, Snapshots, Source
 from ditto_workflows.analysis._contracts import SOURCES
+from ditto_workflows.analysis._shapes import Snapshot
 
 from ._work import HOUR, fetch
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from ditto_runtime import DittoError, Stored, ToolContext, ToolError, tool
-from ditto_runtime._errors import explain_invalid
 from ditto_runtime._values import canonical_json
 from ditto_workflows.analysis import Check, Interpretation, Job, Plan
 from ditto_workflows.analysis._contracts import (
@@ -111,7 +110,7 @@ def _parse(kind: type[ModelT], text: str, refusal: Callable[[str], ToolError]) -
         parsed = kind.model_validate_json(text)
         canonical_json(parsed.model_dump())
     except ValidationError as error:
-        raise refusal(f"The reply is not the JSON object asked for: {explain_invalid(error)}") from None
+        raise refusal(f"The reply is not the JSON object asked for: {DittoError.of(error).message}") from None
     except ValueError:
         raise refusal("JSON has no NaN or infinity.") from None
     return parsed

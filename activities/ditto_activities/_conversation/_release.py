@@ -19,7 +19,7 @@ from ditto_workflows.release._shapes import (
     BudgetWords,
     DeadlineWords,
     Draft,
-    Source,
+    ReleaseSource,
 )
 
 from .._integrity import intact
@@ -98,22 +98,24 @@ class _Facts(BaseModel):
     metrics: _Metrics
 
 
-async def store_release_source(path: Path, artifacts: Artifacts) -> Source:
+async def store_release_source(path: Path, artifacts: Artifacts) -> ReleaseSource:
     """Check a `source.json` and put it in the artifact store, where any worker can read it."""
     data = await asyncio.to_thread(_read, path)
     _parse(data, str(path))
-    return Source(path=str(path.absolute()), sha256=(await artifacts.put(data)).sha256)
+    return ReleaseSource(path=str(path.absolute()), sha256=(await artifacts.put(data)).sha256)
 
 
 @tool(PIN_SOURCE, effect="read", controller_only=True, fresh=True)
-async def pin_source(source: Source, context: ToolContext) -> Source:
+async def pin_source(source: ReleaseSource, context: ToolContext) -> ReleaseSource:
     if source.sha256 and source.path and not os.path.lexists(context.cwd / source.path):
-        source = Source(
+        source = ReleaseSource(
             sha256=source.sha256
         )  # The file is on the client's host, so only its copy can be read.
     data = await _current(source, context)
     facts = _parse(data, source.path or "The source")
-    return Source(path=source.path, sha256=(await context.artifacts.put(data)).sha256, topic=facts.topic)
+    return ReleaseSource(
+        path=source.path, sha256=(await context.artifacts.put(data)).sha256, topic=facts.topic
+    )
 
 
 @tool(WRITE_DRAFT, effect="read", controller_only=True, fresh=True)
@@ -157,7 +159,7 @@ def _asking(question: str, heard: Heard[Any]) -> Reading:
     return Reading(question=_TEXTS[question][heard.language == "zh"])
 
 
-async def _current(source: Source, context: ToolContext) -> bytes:
+async def _current(source: ReleaseSource, context: ToolContext) -> bytes:
     """Read the file itself if it is in the workspace, so that an edit shows. Otherwise read the stored copy."""
     path = None if source.path is None else (context.cwd / source.path.replace("\0", "")).resolve()
     if path is None or not path.is_relative_to(context.cwd):

@@ -18,6 +18,7 @@ from ditto_runtime import (
 )
 from ditto_workflows._stages import as_record, memory_key
 from ditto_workflows.jobs import JobPolicy, JobRequest
+from ditto_workflows.jobs._request import offered_tools
 
 from .._services import Services
 from .._stores._bundle import Stores
@@ -76,7 +77,7 @@ class Case:
     async def for_call(cls, context: ToolContext, tool: str, job_id: str | None = None) -> Self:
         """Resume for a call that a model chose. It must stay within the request."""
         case = await cls.resume(context)
-        if tool not in case.request.tools or job_id not in (None, case.request.job_id):
+        if tool not in offered_tools(case.request) or job_id not in (None, case.request.job_id):
             raise ToolError(f"This task may not call {tool} with these arguments.", kind="Permission")
         return case
 

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ditto_runtime import ToolError
-from ditto_runtime._errors import explain_invalid
+from ditto_runtime import DittoError, ToolError
 
 from ._case import Case
 
@@ -67,7 +66,7 @@ async def ask(case: Case, method: str, path: str, kind: type[AboutT]) -> AboutT:
     try:
         answer = kind.model_validate_json(response.body)
     except ValidationError as error:
-        raise Unanswered(f"The answer of {path} is not valid: {explain_invalid(error)}.") from None
+        raise Unanswered(f"The answer of {path} is not valid: {DittoError.of(error).message}.") from None
     if answer.job_id != request.job_id:
         raise Unanswered(f"The answer of {path} is about another job.")
     return answer

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._code_shapes import ChangedFile, Edit, Replacement
+from ditto_workflows.analysis._code._edits import Edit, Replacement
 
 from .._integrity import file_sha256
 from ._diff import git_diff
 from ._paths import locate
 from ._protection import Protection
+from ._shapes import ChangedFile
 from ._text import NOT_TEXT, Text, load_text, split_lines
 
 MAX_EDITS = 500

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from ditto_workflows.analysis._code_shapes import TestCase
+from ._shapes import TestCase
 
 
 class _Builder(ElementTree.TreeBuilder):

@@ -22,10 +22,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from ditto_workflows.analysis._code_shapes import TestCase, TestRun
-
 from ._command import NODE_TAP, PYTEST_XML
 from ._junit import parse_junit
+from ._shapes import TestCase, TestRun
 from ._tap import parse_tap
 
 MAX_REPORT_BYTES = 64 * 1024**2

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ditto_workflows.analysis._code_shapes import TestCase
+from ._shapes import TestCase
 
 _POINT = re.compile(r"(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?")
 _PLAN = re.compile(r"1\.\.(\d{1,9})(?: *#.*)?")

@@ -5,19 +5,17 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ditto_runtime import DittoError
 
 from .._sandbox_settings import SandboxSettings
+from .._threads import in_own_thread
 from ._bubblewrap import Bubblewrap
 from ._exchange import Exchange
 from ._job import Job
 from ._shapes import Engine, SandboxRun
-
-T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -55,14 +53,14 @@ class Sandbox:
         image = image or self.settings.image
         cancelled = threading.Event()
         try:
-            engine = await _in_thread(self._engine)
+            engine = await in_own_thread(self._engine)
             if not self._tidied:
                 self._tidied = True
                 with contextlib.suppress(DittoError):  # What a dead worker left must not fail this run.
-                    await _in_thread(engine.reap)
-            engine, isolation = await _in_thread(lambda: self._prepare(image, cancelled))
+                    await in_own_thread(engine.reap)
+            engine, isolation = await in_own_thread(lambda: self._prepare(image, cancelled))
             isolation["limits"] = self._limits() | {"seconds": seconds}
-            running = _in_thread(Exchange(engine, isolation, job, self.settings, cancelled).run)
+            running = in_own_thread(Exchange(engine, isolation, job, self.settings, cancelled).run)
             try:
                 return await asyncio.shield(running)
             except asyncio.CancelledError:
@@ -76,7 +74,7 @@ class Sandbox:
     async def describe(self) -> dict[str, Any]:
         """Return `ready`, `message`, `engine`, `image`, `image_id` and `limits`. Builds nothing."""
         try:
-            found = await _in_thread(lambda: self._engine().describe(self.settings.image))
+            found = await in_own_thread(lambda: self._engine().describe(self.settings.image))
         except DittoError as error:
             found = {"ready": False, "message": error.message}
         return {"engine": None, "image": None, "image_id": None, **found, "limits": self._limits()}
@@ -85,7 +83,7 @@ class Sandbox:
         """Remove our containers whose owner is dead or whose deadline has passed, and return how many."""
         if self.settings.engine == "bubblewrap":
             return 0
-        return await _in_thread(self._reap)
+        return await in_own_thread(self._reap)
 
     def _prepare(self, image: str | None, cancelled: threading.Event) -> tuple[Engine, dict[str, Any]]:
         """With `auto`, a Docker that cannot build the default image is as good as none. A named image never yields."""
@@ -141,12 +139,3 @@ class Sandbox:
             "SANDBOX_UNAVAILABLE",
             f"No sandbox is available, and code never runs on the host. {' '.join(reasons)}",
         )
-
-
-def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    # A thread of its own: runs last minutes, and would starve the loop's small shared pool.
-    pool = ThreadPoolExecutor(1, "ditto-sandbox")
-    try:
-        return asyncio.wrap_future(pool.submit(work))
-    finally:
-        pool.shutdown(wait=False)

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ditto_workflows.analysis._reading import ColumnType, ReadOptions
+from ditto_workflows.analysis import ReadOptions
 
 from ._dates import ORDERS, parse_date
 from ._grid import Grid
 from ._limits import ambiguous, shown
 from ._numbers import MARKS, parse_number
+from ._shapes import ColumnType
 from ._survey import MISSING_IN_TEXT, REMEMBERED_DATES, Evidence, Example, Survey, is_missing
 
 Cells = Sequence[str | float]

@@ -6,9 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from ditto_workflows.analysis._reading import ColumnInfo, ColumnType, Decision, TableInfo
-
 from ._names import Names, quote
+from ._shapes import ColumnInfo, ColumnType, Decision, TableInfo
 
 _NAME = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|`(?:[^`]|``)*`|\[[^\]]*\]|[^\s(]+)"""
 _CREATED_NAME = re.compile(rf"(CREATE (?:UNIQUE )?(?:INDEX|VIEW)\s*){_NAME}", re.IGNORECASE)

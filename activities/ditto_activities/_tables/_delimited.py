@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ditto_workflows.analysis._reading import ReadOptions
+from ditto_workflows.analysis import ReadOptions
 
 from ._encoding import count_lines, find_encoding, quickest_codec
 from ._grid import Grid, Row, Tally, filled

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ditto_workflows.analysis._reading import ColumnInfo, Decision, ReadOptions, TableInfo
+from ditto_workflows.analysis import ReadOptions
 
 from ._body import Body
 from ._columns import NULL, Cells, Plan, Planner, leftovers, verbatim
@@ -15,6 +15,7 @@ from ._grid import Grid, Row
 from ._header import take_header
 from ._limits import shown
 from ._names import Names, quote, table_name
+from ._shapes import ColumnInfo, Decision, TableInfo
 from ._survey import Survey
 
 _SQL_TYPES = {"integer": "INTEGER", "real": "REAL"}

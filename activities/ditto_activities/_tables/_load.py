@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._reading import ReadOptions, TableInfo
+from ditto_workflows.analysis import ReadOptions
 
 from ._databases import copy_database, describe, merge, rename_clashes, schema_names
 from ._delimited import read_delimited
@@ -15,6 +15,7 @@ from ._grid import Grid
 from ._importer import Importer
 from ._limits import check_size, shown, unreadable
 from ._names import Names
+from ._shapes import TableInfo
 from ._snapshot import is_sqlite
 from ._workbook import is_workbook, read_workbook
 

@@ -84,6 +84,6 @@ async def run(
         {name: given.pop(name) for name in names if name in given} for names in (_READING, _OPTIONS)
     )
     request = draft_request(modes[mode], sources, explain=not no_explain, read=read, options=options, **given)
-    needs_model = modes[mode].needs_model(request) and stop_after != "material"
+    needs_model = modes[mode]._needs_model(request) and stop_after != "material"
     async with task_session(out, flags, *modules, needs_model=needs_model) as session:
         return await analyse(session, modes[mode], sources, request, folder, stop_after)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from ditto_activities._repository import Protection, apply_edits, manifest
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._code_shapes import Edit
+from ditto_workflows.analysis._code._edits import Edit
 from tests.activities.repository.projects import git, write
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from ditto_activities._tables import load_tables
-from ditto_workflows.analysis._reading import ReadOptions
+from ditto_workflows.analysis import ReadOptions
 
 
 class Loaded:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, Field
 
 from ditto_runtime import Builder, Ref, ToolContext, ToolError, graph, tool
-from ditto_workflows.conversation import Application, Case, Done, Setup
+from ditto_workflows.conversation import Application, CheckedRequest, Done, Setup
 
 
 class Order(BaseModel):
@@ -30,8 +30,9 @@ async def order(item: str, context: ToolContext) -> str:
 
 
 @graph("orders.place")
-def place(g: Builder[Case[Order, Setup]]) -> Ref[Done]:
-    return g.tool("order", order, g.input.map(lambda case: case.needs.item)).map(lambda text: Done(text=text))
+def place(g: Builder[CheckedRequest[Order, Setup]]) -> Ref[Done]:
+    ordered = g.tool("order", order, g.input.map(lambda request: request.needs.item))
+    return ordered.map(lambda text: Done(text=text))
 
 
 ORDERS = Application(
@@ -39,5 +40,5 @@ ORDERS = Application(
     purpose="It orders things.",
     needs=Order,
     work=place,
-    rules=[lambda case: 1 / 0 if case.needs.item == "bug" else None],
+    rules=[lambda request: 1 / 0 if request.needs.item == "bug" else None],
 )

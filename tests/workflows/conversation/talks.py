@@ -10,7 +10,7 @@ import pytest
 from ditto_dev._demos._conversation import SOURCE, YEAR, analyse
 from ditto_runtime import DeliveryReceipt, DittoError, MemoryFilter, MemoryQuery
 from ditto_workflows.conversation import Conversation
-from ditto_workflows.release import RELEASE, ReleaseSetup, Source
+from ditto_workflows.release import RELEASE, ReleaseSetup, ReleaseSource
 from tests import support
 
 VAGUE = "请为 Atlas 项目生成发布报告，面向工程团队。"
@@ -25,7 +25,7 @@ def talk(ditto, folder, id="c", layout="inline", **setup):
     if not path.exists():
         path.write_text(SOURCE)
     return Conversation(
-        ditto, RELEASE, id, ReleaseSetup(source=Source(path=path.name), **setup), layout=layout
+        ditto, RELEASE, id, ReleaseSetup(source=ReleaseSource(path=path.name), **setup), layout=layout
     )
 
 

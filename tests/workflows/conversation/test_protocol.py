@@ -10,7 +10,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from ditto_runtime import DittoError, digest
 from ditto_workflows.conversation import Choice
 from ditto_workflows.conversation import _protocol as protocol
-from ditto_workflows.conversation._protocol import Choose, Record, Send, Verdict
+from ditto_workflows.conversation._commands import Choose, Send
+from ditto_workflows.conversation._protocol import Record, Verdict
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 ENDINGS = ["needs_clarification", "awaiting_choice", "completed", "blocked", "cancelled"]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from ditto_activities._conversation._deadline import read_instant
 from ditto_activities._conversation._expressions import Unclear
 from ditto_activities._conversation._money import read_cents
-from ditto_workflows.conversation import Heard, Spoken
+from ditto_workflows.conversation import Heard
+from ditto_workflows.conversation._shapes import Spoken
 from ditto_workflows.release._shapes import BudgetWords, DeadlineWords
 
 NOW = datetime(2027, 3, 1, 20, 0, tzinfo=UTC)  # In Beijing it is March 2 already.

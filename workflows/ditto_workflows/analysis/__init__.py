@@ -4,26 +4,21 @@ from collections.abc import Mapping
 
 from ._code import CODE_MODES, PROJECT, PROJECT_LOOKUPS
 from ._data import DATA_MODES
-from ._interpretation import Citation, Insight, Interpretation, Issue
+from ._interpretation import Interpretation
 from ._mode import Mode
-from ._query import QUERY, TABLES
 from ._reading import ReadOptions
 from ._request import Plan, Request, Source
-from ._shapes import Check, Job, Material, Outcome, Report, Result, Snapshot, Snapshots
+from ._shapes import Check, Job, Material, Outcome, Report, Result, Snapshots
 
-MODES: Mapping[str, Mode] = {mode.name: mode for mode in [QUERY, *DATA_MODES, *CODE_MODES]}
+MODES: Mapping[str, Mode] = {mode.name: mode for mode in [*DATA_MODES, *CODE_MODES]}
 """The bundled modes, by name."""
 
 __all__ = [
     "MODES",
     "PROJECT",
     "PROJECT_LOOKUPS",
-    "TABLES",
     "Check",
-    "Citation",
-    "Insight",
     "Interpretation",
-    "Issue",
     "Job",
     "Material",
     "Mode",
@@ -33,7 +28,6 @@ __all__ = [
     "Report",
     "Request",
     "Result",
-    "Snapshot",
     "Snapshots",
     "Source",
 ]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._mode import Mode
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
+MAX_LOOKUPS = 16
 _CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "CLAIM_REJECTED", "TOOL_FAILED")
 _MAX_TOKENS = 12288
 _UNSTUCK = 0.7
@@ -32,7 +33,7 @@ class Analysis:
 
     def __init__(self, mode: "Mode", task: Task[Request]) -> None:
         self.mode, self.task_id = mode, task.id
-        self.request = mode.prepare(task.input)
+        self.request = mode._prepare(task.input)
         self.loop = Loop(task, checkpoints=CHECKPOINTS)
 
     async def run(self) -> Result:
@@ -86,7 +87,7 @@ class Analysis:
 
     async def _plan_and_execute(self, material: Material) -> Executed:
         mode, request = self.mode, self.request
-        lookups = {tool.name: tool for tool in mode.lookups} if material.partial and mode.max_lookups else {}
+        lookups = {tool.name: tool for tool in mode.lookups} if material.partial else {}
         if request.plan is not None or not (mode._takes_arguments or (lookups and request.explain)):
             given = request.model_copy(update={"plan": request.plan or Plan(tool=mode.tool.name)})
             proposal = Proposal(request=given, material=material, tools=(mode.tool.name,))
@@ -99,7 +100,7 @@ class Analysis:
         asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
         exchange = await _Exchange.open(self, "plan", [system, asking])
         found: list[Artifact] = []
-        steps_left = mode.max_lookups
+        steps_left = MAX_LOOKUPS
         for turn in count():
             offered = lookups if steps_left > 0 else {}
             reply = await exchange.ask(mode._schemas[bool(offered)])

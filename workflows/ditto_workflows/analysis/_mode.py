@@ -1,6 +1,5 @@
 """A mode: the little that sets one data or code workflow apart from the others."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, reduce
@@ -12,8 +11,9 @@ from pydantic import BaseModel, create_model
 from ditto_runtime import DittoError, Task, ToolContract, define_loop
 
 from .. import _stages
+from .._shapes import require_name
 from . import _graphs, _prompts
-from ._loop import Analysis
+from ._loop import MAX_LOOKUPS, Analysis
 from ._request import Request
 from ._shapes import Check, Job, Material, Outcome, Result, Snapshots
 
@@ -32,11 +32,10 @@ class Mode:
     prompt: str
     """Tells the model what the tool does, and how to use it well."""
     lookups: Sequence[ToolContract[Job[Any], str]] = ()
-    """Tools that the model may use, `max_lookups` times, before it plans on `partial` material.
+    """Tools that the model may use, 16 times, before it plans on `partial` material.
 
     The docstring of each one's arguments tells the model what it does.
     """
-    max_lookups: int = 16
     checks: Sequence[ToolContract[Check, None]] = ()
     correctable: Collection[str] = ()
     """More error codes that go back to the model."""
@@ -52,8 +51,11 @@ class Mode:
     """What `Request.options` may hold."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.name):
-            raise ValueError(f"Mode {self.name!r}: a name is lower-case letters, digits and underscores.")
+        require_name("Mode", self.name)
+        if self.name in ("agent", "job_recovery"):
+            raise ValueError(
+                f"Mode {self.name!r}: ditto.{self.name} is a bundled workflow. Choose another name."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process cannot find the cached workflow class by name, and makes its own.
@@ -67,10 +69,10 @@ class Mode:
     def components(self) -> list[object]:
         return [self._workflow, _stages, _graphs]
 
-    def needs_model(self, request: Request) -> bool:
+    def _needs_model(self, request: Request) -> bool:
         return request.explain or (request.plan is None and self._takes_arguments)
 
-    def prepare(self, request: Request) -> Request:
+    def _prepare(self, request: Request) -> Request:
         """Fill in the default instruction, and refuse what this mode cannot do."""
         instruction = request.instruction or self.instruction
         if instruction is None and request.plan is None:
@@ -91,7 +93,7 @@ class Mode:
     @property
     def _lookups_prompt(self) -> str:
         purposes = {tool.name: " ".join((_arguments(tool).__doc__ or "").split()) for tool in self.lookups}
-        return _prompts.lookups(purposes, self.max_lookups)
+        return _prompts.lookups(purposes, MAX_LOOKUPS)
 
     @property
     def _takes_arguments(self) -> bool:

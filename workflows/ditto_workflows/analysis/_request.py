@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 
 from ditto_runtime import Value
 
-from .._shapes import NOT_BLANK
+from .._shapes import NOT_BLANK, Sha256, SourcePath
 from ._reading import ReadOptions
 
 Text = Annotated[str, Field(max_length=20_000), NOT_BLANK]
@@ -19,8 +19,8 @@ class Source(Value):
     Without `sha256`, the task takes whatever the path holds when it starts.
     """
 
-    path: Annotated[str, Field(min_length=1, max_length=4096)]
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    path: SourcePath
+    sha256: Sha256 | None = None
     left_out: Annotated[tuple[Annotated[str, Field(max_length=300)], ...], Field(max_length=25)] = ()
     """What a folder's snapshot lacks, for the report. It is no part of the request's identity."""
 

@@ -2,13 +2,13 @@
 
 from ._application import Application
 from ._client import Conversation
-from ._shapes import Blocked, Case, Choice, Done, Heard, Reading, Setup, Spoken, State, View
+from ._shapes import Blocked, CheckedRequest, Choice, Done, Heard, Reading, Setup, State, View
 from ._understanding import Need
 
 __all__ = [
     "Application",
     "Blocked",
-    "Case",
+    "CheckedRequest",
     "Choice",
     "Conversation",
     "Done",
@@ -16,7 +16,6 @@ __all__ = [
     "Need",
     "Reading",
     "Setup",
-    "Spoken",
     "State",
     "View",
 ]

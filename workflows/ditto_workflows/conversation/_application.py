@@ -1,6 +1,5 @@
 """An application: the little that sets one kind of conversation apart from the others."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,11 @@ from temporalio import workflow
 from ditto_runtime import Graph, Loop, Task, define_loop, digest
 
 from .. import _stages
+from .._shapes import require_name
 from . import _graphs
 from ._desk import Desk
 from ._loop import Dialogue
-from ._shapes import Blocked, Case, Choice, Done, Setup, State, Wording, in_language
+from ._shapes import Blocked, CheckedRequest, Choice, Done, Setup, State, Wording, in_language
 from ._understanding import OTHER_INTENTS, Form
 
 NeedsT = TypeVar("NeedsT", bound=BaseModel)
@@ -35,13 +35,14 @@ class Application(Generic[NeedsT, SetupT]):
     needs: type[NeedsT]
     """What it must know. A field without a default is asked for, and its description goes to the model."""
     work: (
-        Graph[Case[NeedsT, SetupT], Done] | Callable[[Loop, Case[NeedsT, SetupT]], Awaitable[Done | Blocked]]
+        Graph[CheckedRequest[NeedsT, SetupT], Done]
+        | Callable[[Loop, CheckedRequest[NeedsT, SetupT]], Awaitable[Done | Blocked]]
     )
     """Runs once for each revision that is complete and passes the rules."""
     setup: type[SetupT] = Setup  # type: ignore[assignment]
-    rules: Sequence[Callable[[Case[NeedsT, SetupT]], Blocked | None]] = ()
+    rules: Sequence[Callable[[CheckedRequest[NeedsT, SetupT]], Blocked | None]] = ()
     """Applied in order. The first that objects blocks the revision."""
-    choices: Callable[[Case[NeedsT, SetupT]], Sequence[Choice] | None] | None = None
+    choices: Callable[[CheckedRequest[NeedsT, SetupT]], Sequence[Choice] | None] | None = None
     """What the user must choose from before the work, or None if there is nothing to choose."""
     prepare: Callable[[Loop, SetupT], Awaitable[SetupT]] | None = None
     """Completes the setup, once, when a conversation is opened."""
@@ -49,10 +50,7 @@ class Application(Generic[NeedsT, SetupT]):
     """What the analysis calls a request for the work."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", self.name):
-            raise ValueError(
-                f"Application {self.name!r}: a name is lower-case letters, digits and underscores."
-            )
+        require_name("Application", self.name)
         if self.intent in OTHER_INTENTS:
             raise ValueError(f"Application {self.name}: every conversation has the intent {self.intent!r}.")
 
@@ -72,8 +70,8 @@ class Application(Generic[NeedsT, SetupT]):
         return Form(self.needs, in_language(self.purpose, "en"), self.intent)
 
     @cached_property
-    def _case(self) -> Any:
-        generic: Any = Case
+    def _request(self) -> Any:
+        generic: Any = CheckedRequest
         return generic[self.needs, self.setup]
 
     @cached_property
@@ -83,7 +81,7 @@ class Application(Generic[NeedsT, SetupT]):
 
     @cached_property
     def _workflow(self) -> Any:
-        _ = self._form, self._case  # A faulty model fails now, not in the first conversation.
+        _ = self._form, self._request  # A faulty model fails now, not in the first conversation.
 
         async def plan(task: Task[Any]) -> State:
             return await Dialogue(self, task, workflow.instance()).run()

@@ -19,8 +19,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from ditto_runtime import Ditto, DittoError, digest
 
 from ._application import Application
-from ._desk import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, conflict
-from ._protocol import Cancel, Choose, Command, Resume, Send
+from ._commands import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, Cancel, Choose, Command, Resume, Send
+from ._desk import conflict
 from ._shapes import Setup, State, is_id
 
 CommandT = TypeVar("CommandT", bound=Command)

@@ -11,12 +11,10 @@ from temporalio.common import RawValue
 from ditto_runtime import DittoError, Value
 
 from . import _protocol as protocol
-from ._protocol import Cancel, Choose, Command, Record, Resume, Send, Verdict
+from ._commands import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, Cancel, Choose, Command, Resume, Send
+from ._protocol import Record, Verdict
 from ._shapes import Fault, Rejection, State
 from ._wording import say
-
-MESSAGE, CHOOSE, CANCEL, RESUME = "ditto.message", "ditto.choose", "ditto.cancel", "ditto.resume"
-STATE = "ditto.state"
 
 _COMMANDS: dict[str, type[Command]] = {MESSAGE: Send, CHOOSE: Choose, CANCEL: Cancel, RESUME: Resume}
 _MAX_QUEUED = 16

@@ -9,7 +9,7 @@ from temporalio import workflow
 from ditto_runtime import DittoError, Graph, Loop, Task
 
 from ._protocol import Record, Verdict
-from ._shapes import Blocked, Case, Language, in_language
+from ._shapes import Blocked, CheckedRequest, Done, Language, in_language
 from ._wording import say
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Judge:
             text = say("invalid", language, DittoError.of(error).message)
             return _blocked(Blocked(reason="INVALID_REQUEST", text=text))
         model = self._record.model or self._task.model
-        case: Case[Any, Any] = application._case(
+        request: CheckedRequest[Any, Any] = application._request(
             id=self._task.id,
             revision=self._record.revision,
             needs=needs,
@@ -72,17 +72,18 @@ class Judge:
             ),
         )
         for rule in application.rules:
-            if blocked := rule(case):
+            if blocked := rule(request):
                 return _blocked(blocked)
-        offered = application.choices(case) if application.choices and case.choice is None else None
+        offered = application.choices(request) if application.choices and request.choice is None else None
         if offered:
             return Verdict(stage="awaiting_choice", text=say("choose", language), choices=tuple(offered))
         if offered is not None:
             return _blocked(Blocked(reason="NO_CHOICE", text=say("no_choice", language)))
         work = application.work
-        done = await (
-            loop.run(work, case, key="work") if isinstance(work, Graph) else work(loop.scoped("work"), case)
-        )
+        if isinstance(work, Graph):
+            done: Done | Blocked = await loop.run(work, request, key="work")
+        else:
+            done = await work(loop.scoped("work"), request)
         if isinstance(done, Blocked):
             return _blocked(done)
         return Verdict(stage="completed", text=_cut(done.text), files=done.files)

@@ -11,9 +11,10 @@ from ditto_runtime import ContextRef, DittoError, Loop, MemoryDraft, Task
 from .. import _stages as stages
 from . import _graphs as graphs
 from . import _protocol as protocol
+from ._commands import Send
 from ._desk import Carried, Desk
 from ._judging import Judge, failure
-from ._protocol import Record, Send, Verdict
+from ._protocol import Record, Verdict
 from ._shapes import Heard, Reading, Setup, State, is_id
 from ._understanding import heard
 from ._wording import say

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, StrictBool, StrictInt
+from pydantic import Field, JsonValue
 
 from ditto_runtime import ContextRef, DittoError, Value, digest
 
-from .._shapes import NOT_BLANK, File
-from ._shapes import Choice, Id, Language, Stage, View
+from .._shapes import File
+from ._commands import Choose, Command, Send
+from ._shapes import Choice, Language, Stage, View
 
 WAITING = ("needs_clarification", "awaiting_choice")
 UNDECIDED = ("received", "analyzing", "ready")
@@ -20,38 +21,6 @@ WINDOW_CHARACTERS = 24_000
 """A window of turns that outgrows either limit is halved when it is next archived."""
 MAX_UNARCHIVED = 10
 """Revisions that may pile up while none is finished."""
-
-
-class Command(Value):
-    """What every update and signal may carry."""
-
-    wait: StrictBool = True
-    """An update answers once its revision is finished. False answers as soon as it is accepted."""
-    pin: str | None = None
-    """A digest of the application and setup that the sender means, since Temporal joins any running ID."""
-
-
-class Send(Command):
-    message_id: Id
-    text: Annotated[str, Field(max_length=8000), NOT_BLANK]
-    revision: StrictInt = 0
-    token: Annotated[str, Field(max_length=200)] | None = None
-    model: Annotated[str, Field(max_length=200)] | None = None
-    """The model for this message and those after it, in place of the task's."""
-
-
-class Choose(Command):
-    choice: Annotated[str, Field(max_length=200)]
-    revision: StrictInt
-    token: Annotated[str, Field(max_length=200)] | None = None
-
-
-class Cancel(Command):
-    revision: StrictInt | None = None
-
-
-class Resume(Command):
-    revision: StrictInt | None = None
 
 
 class Turn(Value):

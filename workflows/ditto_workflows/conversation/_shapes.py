@@ -80,7 +80,7 @@ class Done(Value):
     files: tuple[File, ...] = ()
 
 
-class Case(Value, Generic[NeedsT, SetupT]):
+class CheckedRequest(Value, Generic[NeedsT, SetupT]):
     """A complete request, as rules, choices and work receive it."""
 
     id: str

@@ -8,7 +8,7 @@ from .._stages import deliver, delivery
 from ..agent import CHECKPOINTS, Agent, Budget
 from ._contracts import AUTHORIZE, PUBLISH, REPORT, VERIFY, Findings, Verified
 from ._prompt import SYSTEM, briefing
-from ._request import JobRequest
+from ._request import JobRequest, offered_tools
 from ._shapes import Counts, JobClaim, JobResult
 
 
@@ -52,15 +52,16 @@ class JobRecovery:
 
 
 def _agent(request: JobRequest) -> Agent[JobClaim]:
+    tools = offered_tools(request)
     return Agent(
         "job_recovery",
-        tools=request.tools,
+        tools=tools,
         instructions=SYSTEM,
         answer=JobClaim,
         verifier=VERIFY,
         strict=True,
         max_concurrency=1,
-        pinned={tool: {"job_id": request.job_id} for tool in request.tools if tool.startswith("job_")},
+        pinned={tool: {"job_id": request.job_id} for tool in tools if tool.startswith("job_")},
         budget=Budget(
             max_steps=request.max_steps,
             max_actions=request.max_actions,

@@ -46,15 +46,11 @@ class JobRequest(Value):
     runbook: Annotated[str, Field(max_length=20_000)] | Artifact | None = None
     """Lines of `CODE: advice`, as text or stored. None is the bundled runbook."""
 
-    @property
-    def tools(self) -> tuple[str, ...]:
-        """The tools that the model is offered."""
-        retry = ("job_retry",) if self.mode == "recover" else ()
-        return "job_status", "job_logs", "runbook_search", *retry, self.result_tool
 
-    @property
-    def result_tool(self) -> str:
-        return "job_result" if self.delivery == "api" else "job_result_browser"
+def offered_tools(request: JobRequest) -> tuple[str, ...]:
+    retry = ("job_retry",) if request.mode == "recover" else ()
+    result = "job_result" if request.delivery == "api" else "job_result_browser"
+    return "job_status", "job_logs", "runbook_search", *retry, result
 
 
 class JobPolicy(Value):

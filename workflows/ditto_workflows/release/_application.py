@@ -6,10 +6,10 @@ from ditto_runtime import Artifact, Builder, DittoError, Loop, Ref, Value, graph
 
 from .._shapes import File
 from .._stages import draft, memory_key
-from ..conversation import Application, Blocked, Case, Choice, Done
-from ._shapes import PIN_SOURCE, WRITE_DRAFT, Draft, Release, ReleaseSetup, Source, Style
+from ..conversation import Application, Blocked, CheckedRequest, Choice, Done
+from ._shapes import PIN_SOURCE, WRITE_DRAFT, Draft, Release, ReleaseSetup, ReleaseSource, Style
 
-ReleaseCase = Case[Release, ReleaseSetup]
+ReleaseRequest = CheckedRequest[Release, ReleaseSetup]
 
 _COSTS: dict[Style, int] = {"brief": 500, "detailed": 1000}
 _LABELS = {
@@ -47,7 +47,7 @@ class Registration(Value):
 
 
 @graph("ditto.release.pin")
-def pin(g: Builder[Source]) -> Ref[Source]:
+def pin(g: Builder[ReleaseSource]) -> Ref[ReleaseSource]:
     return g.tool("pin", PIN_SOURCE, g.input)
 
 
@@ -62,61 +62,61 @@ async def _prepare(loop: Loop, setup: ReleaseSetup) -> ReleaseSetup:
     return setup.model_copy(update={"source": await loop.run(pin, setup.source, key="source")})
 
 
-def _policy(case: ReleaseCase) -> Blocked | None:
-    needs, topic, cost = case.needs, case.setup.source.topic or "", _COSTS[_style(case)]
+def _policy(request: ReleaseRequest) -> Blocked | None:
+    needs, topic, cost = request.needs, request.setup.source.topic or "", _COSTS[_style(request)]
     if "".join(needs.topic.casefold().split()) != "".join(topic.casefold().split()):
-        return _blocked(case, "UNKNOWN_TOPIC", topic)
+        return _blocked(request, "UNKNOWN_TOPIC", topic)
     if needs.permission == "publish":
-        return _blocked(case, "POLICY_DENIED")
-    if datetime.fromisoformat(needs.deadline) <= case.now:
-        return _blocked(case, "DEADLINE_EXPIRED", needs.deadline)
+        return _blocked(request, "POLICY_DENIED")
+    if datetime.fromisoformat(needs.deadline) <= request.now:
+        return _blocked(request, "DEADLINE_EXPIRED", needs.deadline)
     if needs.budget_cents < cost:
-        return _blocked(case, "BUDGET_EXCEEDED", _yuan(case, needs.budget_cents), _yuan(case, cost))
+        return _blocked(request, "BUDGET_EXCEEDED", _yuan(request, needs.budget_cents), _yuan(request, cost))
     return None
 
 
-def _plans(case: ReleaseCase) -> list[Choice] | None:
-    if case.setup.mode != "choices":
+def _plans(request: ReleaseRequest) -> list[Choice] | None:
+    if request.setup.mode != "choices":
         return None
     return [
-        Choice(id=style, label=case.say(_LABELS[style]).format(_yuan(case, cost)))
+        Choice(id=style, label=request.say(_LABELS[style]).format(_yuan(request, cost)))
         for style, cost in _COSTS.items()
-        if cost <= case.needs.budget_cents
+        if cost <= request.needs.budget_cents
     ]
 
 
-async def _write(loop: Loop, case: ReleaseCase) -> Done | Blocked:
-    needs, style = case.needs, _style(case)
+async def _write(loop: Loop, request: ReleaseRequest) -> Done | Blocked:
+    needs, style = request.needs, _style(request)
     wanted = Draft(
         **needs.model_dump(include={"audience", "deadline", "format", "scope"}),
-        source=case.setup.source,
+        source=request.setup.source,
         style=style,
         cost_cents=_COSTS[style],
-        language=case.language,
+        language=request.language,
     )
-    key = memory_key(case.id, "release", f"report/{case.revision:06}")
+    key = memory_key(request.id, "release", f"report/{request.revision:06}")
     try:
         written = await loop.run(report, Registration(draft=wanted, save_as=key), key="report")
     except DittoError as error:
         if error.code != "SOURCE_CHANGED":
             raise
-        return _blocked(case, "SOURCE_CHANGED")
-    name = f"artifacts/{case.id}-r{case.revision}.{'md' if needs.format == 'markdown' else 'json'}"
-    amounts = _yuan(case, wanted.cost_cents), _yuan(case, needs.budget_cents)
+        return _blocked(request, "SOURCE_CHANGED")
+    name = f"artifacts/{request.id}-r{request.revision}.{'md' if needs.format == 'markdown' else 'json'}"
+    amounts = _yuan(request, wanted.cost_cents), _yuan(request, needs.budget_cents)
     file = File(file=name, sha256=written.sha256, bytes=written.size)
-    return Done(text=case.say(_DONE).format(name, needs.deadline, *amounts), files=(file,))
+    return Done(text=request.say(_DONE).format(name, needs.deadline, *amounts), files=(file,))
 
 
-def _style(case: ReleaseCase) -> Style:
-    return "detailed" if case.choice == "detailed" else "brief"
+def _style(request: ReleaseRequest) -> Style:
+    return "detailed" if request.choice == "detailed" else "brief"
 
 
-def _blocked(case: ReleaseCase, reason: str, *details: str) -> Blocked:
-    return Blocked(reason=reason, text=case.say(_BLOCKS[reason]).format(*details))
+def _blocked(request: ReleaseRequest, reason: str, *details: str) -> Blocked:
+    return Blocked(reason=reason, text=request.say(_BLOCKS[reason]).format(*details))
 
 
-def _yuan(case: ReleaseCase, cents: int) -> str:
-    return f"{cents // 100}.{cents % 100:02} {case.say({'en': 'yuan', 'zh': '元'})}"
+def _yuan(request: ReleaseRequest, cents: int) -> str:
+    return f"{cents // 100}.{cents % 100:02} {request.say({'en': 'yuan', 'zh': '元'})}"
 
 
 RELEASE = Application(

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, StrictInt, model_validator
 
 from ditto_runtime import Artifact, ToolContract, Value
 
+from .._shapes import Sha256, SourcePath
 from ..conversation import Heard, Need, Reading, Setup
 
 Mode = Literal["goal", "constraints", "clarification", "conversation", "choices", "intent"]
@@ -16,16 +17,16 @@ Style = Literal["brief", "detailed"]
 MAX_BUDGET_CENTS = 1_000_000
 
 
-class Source(Value):
+class ReleaseSource(Value):
     """`source.json`, by its path in the worker's workspace, its digest in the artifact store, or both."""
 
-    path: Annotated[str, Field(min_length=1, max_length=4096)] | None = None
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    path: SourcePath | None = None
+    sha256: Sha256 | None = None
     topic: str | None = None
     """Read from the file when the conversation is opened."""
 
     @model_validator(mode="after")
-    def _is_somewhere(self) -> "Source":
+    def _is_somewhere(self) -> "ReleaseSource":
         if self.path is None and self.sha256 is None:
             raise ValueError("give a path or a sha256")
         return self
@@ -34,7 +35,7 @@ class Source(Value):
 class ReleaseSetup(Setup):
     """Only the mode `choices` alters the rules. The others name what a conversation is meant to show."""
 
-    source: Source
+    source: ReleaseSource
     mode: Mode = "conversation"
 
     def identity(self) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class BudgetWords(_Words):
 class Draft(Value):
     """A report to write from the source."""
 
-    source: Source
+    source: ReleaseSource
     audience: Audience
     deadline: str
     format: Literal["markdown", "json"]
@@ -79,7 +80,7 @@ class Draft(Value):
     language: Literal["en", "zh"]
 
 
-PIN_SOURCE = ToolContract("ditto_release_source", Source, Source)
+PIN_SOURCE = ToolContract("ditto_release_source", ReleaseSource, ReleaseSource)
 WRITE_DRAFT = ToolContract("ditto_release_draft", Draft, Artifact)
 READ_DEADLINE = ToolContract("ditto_release_deadline", Heard[DeadlineWords], Reading)
 READ_BUDGET = ToolContract("ditto_release_budget", Heard[BudgetWords], Reading)

@@ -5,8 +5,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ditto_runtime import DittoError, Stored, ToolContext, tool
-from ditto_workflows.analysis import Material, Snapshot, Snapshots
+from ditto_workflows.analysis import Material, Snapshots
 from ditto_workflows.analysis._code._contracts import PROJECT
+from ditto_workflows.analysis._shapes import Snapshot
 
 from .._work import HOUR, fetch
 

@@ -9,11 +9,11 @@ from pydantic import JsonValue
 
 from ditto_runtime import Artifact, ToolContext, Value
 from ditto_workflows import File
-from ditto_workflows.analysis._code_shapes import TestRun
 from ditto_workflows.analysis._prompts import FULL_LOG
 
 from ..._integrity import file_sha256
 from ..._repository import Protection, TestCommand, read_test_run
+from ..._repository._shapes import TestRun
 from ..._sandbox._access import run_in_sandbox
 from ..._services import Services
 from ..._stores._artifacts import _blob_name, _tenant_folder

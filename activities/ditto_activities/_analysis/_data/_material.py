@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 
 from ditto_runtime import DittoError, Stored, ToolContext, tool
-from ditto_workflows.analysis import TABLES, Material, Snapshots
+from ditto_workflows.analysis import Material, Snapshots
 from ditto_workflows.analysis._data._modes import RAW_TABLES
+from ditto_workflows.analysis._data._query import TABLES
 
 from ..._dispatch._schemas import Schema
-from .._work import HOUR, fetch, in_thread
+from ..._threads import cancellable, in_own_thread
+from .._work import HOUR, fetch
 
 _SPELLING_CELLS = 500_000
 _SPELLINGS_PER_COLUMN = 12
@@ -45,16 +47,16 @@ async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, de
             raise DittoError("UNREADABLE_INPUT", f"{source.name} is a folder. Name the data files in it.")
     request, database = snapshots.request, context.temp_dir / "database.sqlite"
     files = [(source.name, await fetch(context, source.sha256)) for source in snapshots.sources]
-    loaded = await in_thread(
+    loaded = await cancellable(
         lambda cancelled: load_tables(files, database, request.read, raw=raw, cancelled=cancelled)
     )
     remarks = {
         table.name: [f"{d.column}: {d.text}" if d.column else d.text for d in table.decisions]
         for table in loaded
     }
-    brief = await in_thread(lambda _: describe(database, notes=remarks, question=request.instruction or ""))
+    brief = await in_own_thread(lambda: describe(database, notes=remarks, question=request.instruction or ""))
     if raw:
-        brief += await in_thread(lambda _: _spellings(database))
+        brief += await in_own_thread(lambda: _spellings(database))
     notes = tuple(f"{table}: {remark}" for table, found in remarks.items() for remark in found)
     return Material(
         sources=snapshots.sources,

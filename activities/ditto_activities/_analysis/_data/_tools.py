@@ -17,6 +17,7 @@ from ditto_workflows.analysis._data._arguments import (
     Metrics,
     Profile,
     ProgramOptions,
+    Query,
 )
 from ditto_workflows.analysis._data._modes import (
     DATA_CALCULATE,
@@ -25,10 +26,11 @@ from ditto_workflows.analysis._data._modes import (
     DATA_METRICS,
     DATA_PROFILE,
 )
-from ditto_workflows.analysis._query import DATA_QUERY, Query
+from ditto_workflows.analysis._data._query import DATA_QUERY
 
 from ..._services import Services
-from .._work import HOUR, fetch, in_thread
+from ..._threads import cancellable, in_own_thread
+from .._work import HOUR, fetch
 from . import _answers
 from ._answers import Answer, Cancelled
 from ._calculation import MAX_BYTES, TOLERANCE, figures, require_agreement
@@ -72,13 +74,13 @@ async def data_clean(job: Job[Cleaning], context: ToolContext) -> Outcome:
     """Clean a table with a Python function in the sandbox, and account for every row."""
     options, folder = CleaningOptions.model_validate(job.request.options), context.temp_dir
     database = await fetch(context, job.material.stored["database"])
-    name = await in_thread(lambda _: choose_table(database, job.arguments.table))
-    given = await in_thread(lambda cancelled: export(database, [name], name, folder, cancelled))
+    name = await in_own_thread(lambda: choose_table(database, job.arguments.table))
+    given = await cancellable(lambda cancelled: export(database, [name], name, folder, cancelled))
     sandbox = Services.of(context).sandbox
     output = await run_program(
         sandbox, job.arguments.code, given, seconds=options.program_seconds, streamed=LISTS
     )
-    answer = await in_thread(
+    answer = await cancellable(
         lambda cancelled: audit(name, given, output, options.row_schema, folder, cancelled)
     )
     return await _outcome(DATA_CLEAN, answer, context)
@@ -89,16 +91,16 @@ async def data_calculate(job: Job[Calculation], context: ToolContext) -> Outcome
     """Compute figures with a Python function in the sandbox and with SQL, and require that they agree."""
     arguments, folder = job.arguments, context.temp_dir
     database = await fetch(context, job.material.stored["database"])
-    answer = await in_thread(lambda cancelled: figures(database, arguments, folder, cancelled))
+    answer = await cancellable(lambda cancelled: figures(database, arguments, folder, cancelled))
     read = answer.evidence["tables_read"]
     main = read[0] if len(read) == 1 else None
     if arguments.table:
-        main = await in_thread(lambda _: choose_table(database, arguments.table))
+        main = await in_own_thread(lambda: choose_table(database, arguments.table))
     names = [*read, main] if main else read
-    given = await in_thread(lambda cancelled: export(database, names, main, folder, cancelled))
+    given = await cancellable(lambda cancelled: export(database, names, main, folder, cancelled))
     seconds = ProgramOptions.model_validate(job.request.options).program_seconds
     output = await run_program(Services.of(context).sandbox, arguments.code, given, seconds=seconds)
-    await in_thread(lambda _: require_agreement(output.value(2 * MAX_BYTES), answer.result))
+    await in_own_thread(lambda: require_agreement(output.value(2 * MAX_BYTES), answer.result))
     answer.evidence |= {"isolation": output.isolation, "tolerance": TOLERANCE}
     answer.files = {"program.py": output.source, "program-result.json": output.path, **answer.files}
     return await _outcome(DATA_CALCULATE, answer, context)
@@ -106,7 +108,7 @@ async def data_calculate(job: Job[Calculation], context: ToolContext) -> Outcome
 
 async def _answer(work: Work, job: Job[Any], context: ToolContext) -> Answer:
     database, folder = await fetch(context, job.material.stored["database"]), context.temp_dir
-    return await in_thread(lambda cancelled: work(database, job.arguments, folder, cancelled))
+    return await cancellable(lambda cancelled: work(database, job.arguments, folder, cancelled))
 
 
 async def _outcome(contract: ToolContract[Any, Outcome], answer: Answer, context: ToolContext) -> Outcome:

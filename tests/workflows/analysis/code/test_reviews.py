@@ -1,6 +1,5 @@
 """Reviews and searches, whose answers are checked against the snapshot."""
 
-from ditto_workflows.analysis import MODES
 from tests.activities.repository.projects import write
 from tests.workflows.analysis.code.tasks import DOUBLE, FIXED, answer, patch, run
 
@@ -43,7 +42,7 @@ async def test_a_large_project_without_tests_is_reviewed_from_a_bounded_number_o
     serve, model, tmp_path
 ):
     project = write(tmp_path / "p", {"m.py": DOUBLE["m.py"], "docs/long.txt": "padding\n" * 20_000})
-    steps = MODES["code_review"].max_lookups
+    steps = 16
     paths = ["docs", "m.py", *["absent.py"] * (steps - 1)]
     model.script = [
         *({"tool": "repository_read", "arguments": {"path": path}} for path in paths),

@@ -4,8 +4,8 @@ from pydantic import Field
 
 from ditto_runtime import ToolContract, Value
 
-from .._code_shapes import Edit
 from .._shapes import Check, Job, Material, Outcome, Snapshots
+from ._edits import Edit
 
 
 class CodeOptions(Value):

@@ -17,6 +17,11 @@ class Profile(Value):
     pass
 
 
+class Query(Value):
+    sql: str
+    parameters: Parameters = ()
+
+
 class Cleaning(Value):
     code: str
     table: str | None = None

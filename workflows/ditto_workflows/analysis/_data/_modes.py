@@ -3,9 +3,9 @@
 from ditto_runtime import ToolContract
 
 from .._mode import Mode
-from .._query import TABLES
 from .._shapes import Job, Material, Outcome, Snapshots
 from ._arguments import Calculation, Chart, Cleaning, CleaningOptions, Metrics, Profile, ProgramOptions
+from ._query import TABLES
 
 RAW_TABLES = ToolContract("ditto_data_raw_material", Snapshots, Material)
 DATA_PROFILE = ToolContract("data_profile", Job[Profile], Outcome)

@@ -2,19 +2,12 @@
 
 import json
 
-from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
+from ditto_runtime import ToolContract
 
-from ditto_runtime import ToolContract, Value
-
-from ._mode import Mode
-from ._prompts import request
-from ._shapes import Job, Material, Outcome, Snapshots
-
-
-class Query(Value):
-    sql: str
-    parameters: tuple[StrictStr | StrictInt | StrictFloat | StrictBool | None, ...] = ()
-
+from .._mode import Mode
+from .._prompts import request
+from .._shapes import Job, Material, Outcome, Snapshots
+from ._arguments import Query
 
 TABLES = ToolContract("ditto_data_material", Snapshots, Material)
 DATA_QUERY = ToolContract("data_query", Job[Query], Outcome)
