@@ -32,7 +32,7 @@ from ._ref import Ref
 from ._task import Spent, Task
 from ._tool import Absent, Applied, Tool, ToolContract
 from ._tool_context import ToolContext
-from ._tool_output import DisplayHint, Retention, ToolDispatchResult, ToolError, ToolOutput
+from ._tool_output import DisplayHint, ToolDispatchResult, ToolError, ToolOutput
 from ._values import Artifact, Value, digest
 
 if TYPE_CHECKING:
@@ -81,7 +81,6 @@ __all__ = [
     "OutputSink",
     "Progress",
     "Ref",
-    "Retention",
     "Sample",
     "Selection",
     "Spent",

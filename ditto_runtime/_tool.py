@@ -105,7 +105,7 @@ class Tool(ABC):
         """Hash the name, description and schema with FNV-1a 64."""
         return fnv_digest(self._descriptor())
 
-    def descriptor_sha256(self) -> str:
+    def _descriptor_sha256(self) -> str:
         """Hash the same text with SHA-256, which resists a crafted collision."""
         return digest(self._descriptor())
 

@@ -17,11 +17,36 @@ import click
 
 from ditto_activities._bundled import bundled
 from ditto_activities._nodes import HANDLERS
+from ditto_activities._stores._grants import Grants
+from ditto_activities._stores._receipts import Receipts
 from ditto_cli._main import _dittoctl
+from ditto_runtime._client import TaskOptions
 from ditto_runtime._components import Components
+from ditto_runtime._function_tool import ToolOptions
+from ditto_runtime._store_nodes import ContextNodes, MemoryNodes
 
 _PACKAGES = ("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev", "ditto_cli")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# What users reach through a public name, without importing it.
+_REACHED = {
+    "ditto_runtime.Builder.memory": MemoryNodes,
+    "ditto_runtime.Builder.context": ContextNodes,
+    "ditto_runtime.Ditto.start(**)": TaskOptions,
+    "ditto_runtime.tool(**)": ToolOptions,
+    "ditto_activities.Stores.receipts()": Receipts,
+    "ditto_activities.Stores.grants()": Grants,
+}
+_MADE_BY_THE_LIBRARY = (
+    "Builder",
+    "Embedded",
+    "FunctionTool",
+    "Graph",
+    "Ref",
+    "Stores",
+    "TaskHandle",
+    "TaskStopped",
+)
+_HOOKS = ("__post_init__", "__getstate__")
 
 
 def differences(saved, now):
@@ -38,6 +63,8 @@ def api():
     for module in _modules(_PACKAGES, lambda name: "._" not in name):
         for name in getattr(module, "__all__", ()):
             entries |= _describe(f"{module.__name__}.{name}", getattr(module, name))
+    for path, kind in _REACHED.items():
+        entries |= _class(path, kind)
     return entries
 
 
@@ -116,6 +143,7 @@ def _definitions(value):
 def _class(path, kind):
     required = [name for name, field in getattr(kind, "model_fields", {}).items() if field.is_required()]
     entries = {path: f"class, requires {', '.join(sorted(required))}" if required else "class"}
+    is_made = kind.__name__ in _MADE_BY_THE_LIBRARY or kind in _REACHED.values()
     for base in filter(_is_ours, reversed(kind.__mro__)):
         body = [node for definition in _definitions(base) for node in definition.body]
         for node in body:
@@ -123,7 +151,8 @@ def _class(path, kind):
                 entries[f"{path}.{node.target.id}"] = ast.unparse(node).partition(": ")[2]
             elif isinstance(node, _FUNCTIONS) and (not node.name.startswith("_") or node.name.endswith("__")):
                 overloads = [each for each in body if getattr(each, "name", None) == node.name]
-                entries |= _signatures(f"{path}.{node.name}", overloads)
+                if node.name not in (*_HOOKS, "__init__" if is_made else None):
+                    entries |= _signatures(f"{path}.{node.name}", overloads)
                 for target in ast.walk(node) if node.name == "__init__" else ():
                     is_set = isinstance(target, ast.Attribute) and isinstance(target.ctx, ast.Store)
                     if is_set and not target.attr.startswith("_"):

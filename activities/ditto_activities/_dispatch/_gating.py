@@ -100,7 +100,7 @@ class Gating:
     async def _ask(self, gate: Gate, call: ToolCall, ask: Ask) -> None:
         # An answer is for these arguments to this tool. If either changes while the ask waits, it is asked anew.
         id = digest(
-            [self.step.task, self.step.path, gate.name, self.tool.descriptor_sha256(), call.arguments]
+            [self.step.task, self.step.path, gate.name, self.tool._descriptor_sha256(), call.arguments]
         )[:12]
         grants = self.services.stores.grants(self.step.tenant)
         answer = next((each for each in self.request.resolutions if each.id == id), None)

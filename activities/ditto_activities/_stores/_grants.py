@@ -36,7 +36,7 @@ class Grant(Value):
         named = {"tool": pinned.name if pinned else tool, "verdict": verdict, "scope": scope}
         pins = pinned and {
             "pinned_descriptor": pinned.descriptor_digest(),
-            "pinned_sha256": pinned.descriptor_sha256(),
+            "pinned_sha256": pinned._descriptor_sha256(),
         }
         return cls.model_validate(
             {"id": fnv_digest(named), **named, **(pins or {}), "created_at_ms": created_at_ms, "note": note}
@@ -52,7 +52,7 @@ class Grant(Value):
         """Test that the tool is still the one that was answered for."""
         return self.pinned_descriptor in (None, tool.descriptor_digest()) and self.pinned_sha256 in (
             None,
-            tool.descriptor_sha256(),
+            tool._descriptor_sha256(),
         )
 
 
