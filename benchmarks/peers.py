@@ -5,7 +5,6 @@ Prints Markdown tables, and exits 1 if a target is missed or a measure fails.
 
 import argparse
 import asyncio
-import hashlib
 import os
 import platform
 import signal
@@ -23,19 +22,17 @@ from platformdirs import user_cache_path
 
 from ditto_dev._stack import Stack
 
+ROOT = Path(__file__).resolve().parents[1]
 # Long runs come last, so that they do not count towards a worker's memory under load.
 MEASURES = ("kill", "latency", "staged", "cli", "load", "history", "turn")
 
 
-def peers_python(peers, folder):
-    """Install the peers into an environment of their own, once."""
-    requirements, python = peers / "requirements.txt", folder / "bin/python"
-    stamp = folder / hashlib.sha256(requirements.read_bytes()).hexdigest()
-    if not stamp.exists():
-        subprocess.run(["uv", "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True)
-        install = ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", python, "-r", requirements]
-        subprocess.run(install, check=True, cwd=folder)
-        stamp.touch()
+def install(folder, *requirements):
+    """Make an environment that has only what a contestant's users would install, and give its Python."""
+    python = folder / "bin/python"
+    subprocess.run(["uv", "venv", "-q", "--allow-existing", "-p", sys.executable, folder], check=True)
+    command = ["uv", "pip", "install", "-q", "--exact", "--compile-bytecode", "-p", python, *requirements]
+    subprocess.run(command, check=True, cwd=folder)
     return python
 
 
@@ -62,23 +59,25 @@ def measure(arena, names, quick):
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    default = Path(__file__).resolve().parents[2] / "shared/peer-bench"
+    default = ROOT.parent / "shared/peer-bench"
     parser.add_argument("--peers", type=Path, default=default, help="the peers, the job and the mock model")
-    parser.add_argument("--env", type=Path, default=user_cache_path("ditto-peers"), help="their environment")
+    parser.add_argument("--env", type=Path, default=user_cache_path("ditto-peers"), help="where to install")
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     parser.add_argument("--quick", action="store_true", help="few rounds, and no peers in kill and history")
     options = parser.parse_args()
     peers = options.peers.resolve()
     if not (peers / "mock_server.py").is_file():
         parser.error(f"{peers} does not hold the peers. Name their folder with --peers.")
-    python = peers_python(peers, options.env.resolve())
+    env = options.env.resolve()
+    theirs = install(env / "peers", "-r", peers / "requirements.txt")
+    ours = install(env / "product", "-c", ROOT / "constraints.txt", "-e", ROOT)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, scripted model.\n")
     with tempfile.TemporaryDirectory() as home:
         async with Stack(Path(home)) as stack:
-            with Arena(stack, Path(home), peers, python) as arena:
+            with Arena(stack, Path(home), peers, ours, theirs) as arena:
                 chosen = [name for name in MEASURES if name in options.only]
                 figures, failed = measure(arena, chosen, options.quick)
     text, met = tables.report(figures)

@@ -5,7 +5,6 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -61,9 +60,9 @@ class Contestant:
 class Arena(ExitStack):
     """One Temporal server, one Redis and one mock model for everyone. Leaving it ends every process."""
 
-    def __init__(self, stack, home, peers, python):
+    def __init__(self, stack, home, peers, ours, theirs):
         super().__init__()
-        self.home, self.python, self.running = home, python, {}
+        self.home, self.ours, self.theirs, self.running = home, ours, theirs, {}
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.mock = f"http://127.0.0.1:{port}"
@@ -76,7 +75,7 @@ class Arena(ExitStack):
             "DITTO_MODEL": "openai:scripted",
             "OPENAI_BASE_URL": f"{self.mock}/v1",
         }
-        self._spawn([python, peers / "mock_server.py", str(port)], self.clean)
+        self._spawn([theirs, peers / "mock_server.py", str(port)], self.clean)
 
     def __getitem__(self, name):
         """Give the contestant's standing process, which has run one task."""
@@ -95,7 +94,7 @@ class Arena(ExitStack):
         self.wait_for("", lambda _: True)
         own = {"BENCH_VARIANT": variant or _VARIANTS.get(name, ""), "BENCH_CRASH": crash}
         env = self.clean | self.shared | own | {"BENCH_STATE": state, "DITTO_HOME": state}
-        python = self.python if name in PEERS else sys.executable
+        python = self.theirs if name in PEERS else self.ours
         script = Path(__file__).with_name("contestant.py")
         contestant = Contestant(name, self._spawn([python, script, _MODULES[name]], env))
         contestant.reply()

@@ -2,10 +2,8 @@
 
 import json
 import subprocess
-import sys
 import time
 import uuid
-from pathlib import Path
 from statistics import median
 
 from .arena import EMPTY, INLINE, PEERS, STAGED
@@ -33,7 +31,7 @@ def _one_at_a_time(arena, names, rounds):
 
 
 def latency(arena, quick):
-    wall, cpu = _one_at_a_time(arena, [INLINE, *PEERS], 5 if quick else 21)
+    wall, cpu = _one_at_a_time(arena, [INLINE, *PEERS], 5 if quick else 60)
     return {"latency": wall, "cpu": cpu}
 
 
@@ -44,7 +42,7 @@ def staged(arena, quick):
 
 def load(arena, quick):
     ready = {name: arena[name] for name in (INLINE, *PEERS)}
-    samples = _in_turns(list(ready), 1 if quick else 2, lambda name: ready[name].ask("timed", WIDTH))
+    samples = _in_turns(list(ready), 1 if quick else 6, lambda name: ready[name].ask("timed", WIDTH))
     return {
         "throughput": _medians(samples, lambda s: WIDTH / s["seconds"]),
         "memory": {name: max(s["rss"] for s in taken) / 1e6 for name, taken in samples.items()},
@@ -64,9 +62,9 @@ def turn(arena, quick):
 
 
 def cli(arena, quick):
-    dittoctl, task = Path(sys.executable).with_name("dittoctl"), arena[INLINE].ask("task")
+    dittoctl, task = arena.ours.with_name("dittoctl"), arena[INLINE].ask("task")
     commands = {
-        "import": [sys.executable, "-c", "import temporalio.client"],
+        "import": [arena.ours, "-c", "import temporalio.client"],
         "help": [dittoctl, "--help"],
         "result": [dittoctl, "result", task, "--json"],
     }
@@ -80,7 +78,7 @@ def cli(arena, quick):
         run(commands[name])
         return (time.perf_counter() - start) * 1000
 
-    figures = _medians(_in_turns(list(commands), 3 if quick else 5, timed), float)
+    figures = _medians(_in_turns(list(commands), 3 if quick else 15, timed), float)
     figures["help_imports"] = run(commands["help"], PYTHONPROFILEIMPORTTIME="1").stderr.count(" temporalio")
     return {name: {"cli": figure} for name, figure in figures.items()}
 
