@@ -22,10 +22,13 @@ class SizedCache(Generic[T]):
         return self._entries[key][0]
 
     def put(self, key: Hashable, value: T, size: int) -> None:
-        if key in self._entries:
-            self._size -= self._entries.pop(key)[1]
+        self.drop(key)
         if size <= self._capacity // 4:
             self._entries[key] = value, size
             self._size += size
         while self._size > self._capacity:
             self._size -= self._entries.popitem(last=False)[1][1]
+
+    def drop(self, key: Hashable) -> None:
+        if key in self._entries:
+            self._size -= self._entries.pop(key)[1]

@@ -130,6 +130,10 @@ class Contexts:
                 items.setdefault(item.id, item)
         return list(items.values())
 
+    def release(self, step: Step, context: ContextRef) -> None:
+        """Free what this process has parsed of a Context that no turn will extend."""
+        self._parsed.drop(self._key(step, context.scope))
+
     async def ping(self) -> None:
         with self._redis() as client:
             await client.ping()

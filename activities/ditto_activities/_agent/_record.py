@@ -68,6 +68,7 @@ async def close_run(closing: Closing, ctx: ToolContext) -> Closed:
     """Store the turns, compacted ones included, and record the ending."""
     services, step = Services.of(ctx), _step(ctx)
     items = [*await services.contexts.journal(step, closing.context), *closing.pending]
+    services.contexts.release(step, closing.context)
     turns = await Stored[tuple[Turn, ...]].put(ctx.artifacts, await _turns(items, ctx.artifacts))
     closed = Closed(ending=closing.ending, turns=turns).model_dump(mode="json", exclude_defaults=True)
     record = await Memos(services.stores.memory, step).put(f"{closing.context.scope}/closed", closed)
@@ -97,7 +98,8 @@ def _check(services: Services, catalog: Catalog, verifier: str | None) -> None:
     if verifier is not None and services.tools.find(verifier, None).effect != "read":
         raise DittoError("INVALID_TOOL", f'The verifier {verifier} must be declared with effect="read".')
     try:
-        Schema(catalog.answer_schema or {})
+        if catalog.answer_schema is not None:
+            Schema(catalog.answer_schema)
     except ValueError as error:
         raise DittoError(
             "INVALID_INPUT", f"The answer's schema is not JSON Schema Draft 07: {error}"

@@ -141,17 +141,6 @@ class SqlMemory:
                 removed.update(id for (id,) in rows)
         return [id for id in wanted if id in removed]
 
-    async def delete_prefix(self, tenant: str, prefix: str) -> int:
-        """Remove every record whose key starts with `prefix`, and return how many there were."""
-        if not prefix:
-            raise DittoError(
-                "INVALID_INPUT", "An empty prefix would delete every keyed record. Give a prefix."
-            )
-        clause, params = records.prefix_clause(prefix)
-        async with self._batch(tenant) as transaction:
-            sql = f"DELETE FROM memories WHERE tenant = ? AND {clause} RETURNING 1"
-            return len(await transaction.fetch(sql, [tenant, *params]))
-
     async def query(self, tenant: str, query: MemoryQuery) -> MemoryPage:
         after = None if query.cursor is None else records.from_cursor(query.order_by, query.cursor)
         found = await self._find(tenant, query.filter, query.order_by, after, query.limit + 1)
@@ -204,11 +193,9 @@ class SqlMemory:
             size = min(size * 4, 2000)
 
     def _atomic(self, tenant: str, rows: int) -> AbstractAsyncContextManager[Transaction]:
-        """A change to one row is one statement, and needs no transaction."""
-        return self._batch(tenant) if rows > 1 else nullcontext(self._database)
-
-    def _batch(self, tenant: str) -> AbstractAsyncContextManager[Transaction]:
-        """A tenant's batches take turns, since two that lock the same rows in different orders deadlock."""
+        if rows <= 1:  # One statement needs no transaction.
+            return nullcontext(self._database)
+        # A tenant's batches take turns, since two that lock the same rows in different orders deadlock.
         return self._database.transaction(lock=f"ditto memory {tenant}")
 
 

@@ -92,16 +92,6 @@ async def one(ditto, tool, arguments=None, *, by_model=True, allow=None, **optio
     return result
 
 
-async def until(condition, seconds=90):
-    """Poll a function, async or not, until it gives something true, and return that."""
-    async with asyncio.timeout(seconds):
-        while True:
-            value = condition()
-            if value := (await value if asyncio.iscoroutine(value) else value):
-                return value
-            await asyncio.sleep(0.1)
-
-
 async def each(scenario, cases):
     """Run a scenario for all cases at once, and name the cases that fail."""
 

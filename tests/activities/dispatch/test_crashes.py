@@ -5,7 +5,8 @@ from itertools import product
 
 from ditto_dev import CrashPoint, WorkerProcess
 from tests.activities.dispatch.bank import BY_NAME, KINDS
-from tests.activities.dispatch.plans import each, run, start, until
+from tests.activities.dispatch.plans import each, run, start
+from tests.support import until
 
 LAYOUTS = ("staged", "inline")
 MOMENTS = ("before", "before_effect", "after_effect", "after")

@@ -7,7 +7,8 @@ import pytest
 
 from ditto_runtime import DittoError, TaskStopped
 from tests.activities.dispatch.bank import COMPONENTS, KINDS
-from tests.activities.dispatch.plans import each, run, start, until
+from tests.activities.dispatch.plans import each, run, start
+from tests.support import until
 
 LAYOUTS = ("staged", "inline")
 EFFECTS = KINDS[1:]

@@ -12,7 +12,8 @@ from ditto_runtime import DittoError, TaskStopped
 from ditto_runtime._values import fnv_digest
 from tests.activities.dispatch import guarded
 from tests.activities.dispatch.guarded import send
-from tests.activities.dispatch.plans import Call, each, one, run, start, until
+from tests.activities.dispatch.plans import Call, each, one, run, start
+from tests.support import until
 
 
 @pytest.fixture(scope="module")

@@ -114,7 +114,7 @@ async def test_tenants_see_only_their_own(memory, tenant):
     other, ids = tenant + "A", [record.id for record in mine]
     assert await memory.get(other, ids=ids, keys=["k/1"]) == []
     assert await listed(memory, other) == await memory.search(other, Search(query="secret")) == []
-    assert (await memory.delete(other, ids), await memory.delete_prefix(other, "k/")) == ([], 0)
+    assert await memory.delete(other, ids) == []
     with fails("NOT_FOUND"):
         await memory.update(other, [Patch(id=ids[0], content="")])
     theirs = await memory.write(other, [Draft(key="k/1", content="other"), drafts[1]], token="t")
@@ -153,8 +153,6 @@ async def test_unsupported_requests_are_refused(memory, tenant):
     for cursor in (by_key, "", "é", "not a cursor", "Y3JlYXRlZDo="):
         with fails("INVALID_INPUT", "cursor"):
             await memory.query(tenant, Query(cursor=cursor))
-    with fails("INVALID_INPUT"):
-        await memory.delete_prefix(tenant, "")
 
 
 @pytest.mark.parametrize("order", ["created", "key"])
@@ -174,7 +172,7 @@ async def test_the_longest_keys_work(memory, tenant):
     written = await memory.write(tenant, [Draft(key=key, content=0) for key in keys])
     assert await memory.get(tenant, keys=keys) == written
     assert await listed(memory, tenant, filter=Filter(key_prefix=stem + "a")) == written[:2]
-    assert await memory.delete_prefix(tenant, stem) == 3
+    assert len(await listed(memory, tenant, filter=Filter(key_prefix=stem))) == 3
 
 
 async def test_batches_of_ten_thousand_and_indexed_lookups(memory, database, tenant, monkeypatch):
@@ -206,7 +204,7 @@ async def test_batches_of_ten_thousand_and_indexed_lookups(memory, database, ten
 
     updated = await memory.update(tenant, [Patch(id=id, content=id) for id in ids])
     assert [record.content for record in updated] == ids
-    assert await memory.delete_prefix(tenant, "ditto/0/") == 10
+    assert await memory.delete(tenant, ids[:10]) == ids[:10]
     assert await memory.delete(tenant, ids) == ids[10:]
 
 

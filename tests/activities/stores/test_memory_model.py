@@ -104,13 +104,6 @@ class Machine(RuleBasedStateMachine):
         ids = [self.pick(tenant, number) for number in numbers]
         assert self.call("delete", tenant, ids) == [id for id in ids if self.model[tenant].pop(id, None)]
 
-    @rule(tenant=TENANTS, prefix=KEYS)
-    def delete_prefix(self, tenant, prefix):
-        doomed = self.matching(tenant, MemoryFilter(key_prefix=prefix))
-        assert self.call("delete_prefix", tenant, prefix) == len(doomed)
-        for row in doomed:
-            del self.model[tenant][row["id"]]
-
     @rule(tenant=TENANTS, numbers=st.lists(PICKS, max_size=3), keys=st.lists(KEYS, max_size=4))
     def get(self, tenant, numbers, keys):
         rows, ids = self.model[tenant], [self.pick(tenant, number) for number in numbers]
