@@ -5,7 +5,7 @@ import re
 
 from ditto_runtime import DittoError
 
-from ._settings import Settings
+from ._settings import environment
 
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL")
 _MASKS = [
@@ -33,7 +33,7 @@ def describe(error: BaseException) -> str:
 def secrets() -> list[str]:
     """Give the values of the variables whose names suggest a secret."""
     try:
-        variables = Settings.environment()
+        variables = environment()
     except DittoError:
         variables = dict(os.environ)
     return [

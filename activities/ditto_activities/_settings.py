@@ -163,19 +163,6 @@ class Settings(BaseModel):
                 f"Invalid settings: {explain_invalid(error)}. Check the environment, .env and ditto.yaml."
             ) from None
 
-    @staticmethod
-    def environment() -> dict[str, str]:
-        """Return the process's variables, over those of `.env` in the working folder."""
-        if not os.path.exists(".env"):
-            return dict(os.environ)
-        import dotenv
-
-        try:
-            written = dotenv.dotenv_values(".env", encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise _invalid(f".env is not a readable UTF-8 file ({type(error).__name__}).") from None
-        return {name: value for name, value in written.items() if value is not None} | dict(os.environ)
-
     @field_validator("allowed_tools", mode="before")
     @classmethod
     def _split_names(cls, value: Any) -> Any:
@@ -193,8 +180,21 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, given: Any) -> Any:
-        variables = _read_variables(cls.environment(), cls.model_fields)
+        variables = _read_variables(environment(), cls.model_fields)
         return _overlay(_overlay(_read_yaml(cls.model_fields), variables), given)
+
+
+def environment() -> dict[str, str]:
+    """Return the process's variables, over those of `.env` in the working folder."""
+    if not os.path.exists(".env"):
+        return dict(os.environ)
+    import dotenv
+
+    try:
+        written = dotenv.dotenv_values(".env", encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise _invalid(f".env is not a readable UTF-8 file ({type(error).__name__}).") from None
+    return {name: value for name, value in written.items() if value is not None} | dict(os.environ)
 
 
 def _overlay(under: Any, over: Any) -> Any:
@@ -204,18 +204,18 @@ def _overlay(under: Any, over: Any) -> Any:
     return over
 
 
-def _read_variables(environment: Mapping[str, str], fields: Collection[str]) -> dict[str, Any]:
+def _read_variables(variables: Mapping[str, str], fields: Collection[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for field in fields:
         variable = field.upper() if field in _UNPREFIXED else f"DITTO_{field.upper()}"
-        text = environment.get(variable, "").strip()
+        text = variables.get(variable, "").strip()
         if text.startswith(("[", "{")):
             try:
                 values[field] = json.loads(text)
             except ValueError:
                 raise _invalid(f"{variable} starts like JSON but is not valid JSON.") from None
         # An empty variable is unset, except that an empty allowlist must not allow everything.
-        elif text or (field == "allowed_tools" and variable in environment):
+        elif text or (field == "allowed_tools" and variable in variables):
             values[field] = text
     return values
 

@@ -102,6 +102,7 @@ async def cluster(folder, script, seed, cached):
         model = held.enter_context(ScriptedModel(script))
         target = Target(seed)
         os.environ |= postgres.env | s3.env | model.env | {"DITTO_REDIS_URL": stack.redis_url}
+        os.environ["TEMPORAL_ADDRESS"] = stack.temporal_address
         os.environ["SOAK_TARGET"] = await held.enter_async_context(target.serving())
         workers = []
         for number in range(3):
@@ -111,7 +112,6 @@ async def cluster(folder, script, seed, cached):
             worker = WorkerProcess(
                 f"{__package__}.target:TOOLS",
                 settings=Settings.load(home=own["home"], workspace=own["workspace"], cached_workflows=cached),
-                address=stack.temporal_address,
                 task_queue="soak",
                 env={"TMPDIR": str(own["temp"]), "DITTO_HOME": str(own["home"])},
             )

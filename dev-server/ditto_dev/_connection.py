@@ -16,6 +16,7 @@ from temporalio.envconfig import ClientConfig, ClientConnectConfig
 from ditto_activities import Settings, data_converter
 from ditto_activities._operations._encryption import MissingKey
 from ditto_activities._operations._tracing import tracing
+from ditto_activities._settings import environment
 from ditto_runtime import DittoError
 
 from ._stack import Stack
@@ -58,17 +59,17 @@ def own_queue(tenant: str, task_id: str) -> str:
     return f"ditto-task/{tenant}/{task_id}"
 
 
-def temporal_config(settings: Settings) -> ClientConnectConfig:
+def temporal_config() -> ClientConnectConfig:
     """Read Temporal's own variables and profile. Without a `target_host`, the embedded stack is meant."""
     try:
-        return ClientConfig.load_client_connect_config(override_env_vars=settings.environment())
+        return ClientConfig.load_client_connect_config(override_env_vars=environment())
     except (RuntimeError, ValueError) as error:
         raise DittoError("INVALID_SETTINGS", f"Temporal's settings are invalid: {error}") from None
 
 
 def has_standing_worker(settings: Settings) -> bool:
     """Tell, starting nothing, whether tasks go to the user's workers or to a running `dittoctl dev`."""
-    if temporal_config(settings).get("target_host"):
+    if temporal_config().get("target_host"):
         return True
     return Stack.running(settings.home) is not None and Stack(settings.home).is_served(settings.task_queue)
 
@@ -78,7 +79,7 @@ async def connect(
     settings: Settings, *, notice: Callable[[str], None] | None = None, plugin: bool = True
 ) -> AsyncIterator[Connection]:
     """Without the `DittoPlugin`, which loads Temporal's worker, each `Worker` on the client must bring its own."""
-    config, converter = temporal_config(settings), data_converter(settings)
+    config, converter = temporal_config(), data_converter(settings)
     settings = settings.model_copy(update={"model_queue": None, "sandbox_queue": None})
     async with AsyncExitStack() as held:
         stack = None

@@ -46,7 +46,7 @@ async def _stores(settings: Settings) -> Finding:
 
 
 async def _temporal(settings: Settings) -> Finding:
-    if not temporal_config(settings).get("target_host"):
+    if not temporal_config().get("target_host"):
         return _program("temporal")
     async with connect(settings) as connection:
         served = await connection.has_worker(settings.task_queue)

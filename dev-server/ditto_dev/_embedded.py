@@ -56,7 +56,7 @@ async def embedded(
     settings = settings or Settings.load()
     async with AsyncExitStack() as held:
         if isinstance(model, ScriptedModel):
-            if not model.serving:
+            if model._server is None:
                 held.enter_context(model)
             settings = settings.model_copy(update=model.settings)
             _notice("The model is scripted: its replies were written in advance.")

@@ -100,10 +100,6 @@ class ScriptedModel:
             self._script, self._position = script, 0
 
     @property
-    def serving(self) -> bool:
-        return self._server is not None
-
-    @property
     def url(self) -> str:
         if self._server is None:
             raise RuntimeError("The scripted model is not serving. Use it in a `with` block.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ditto_activities import Settings
+from ditto_activities._settings import environment
 
 from ._connection import temporal_config
 from ._embedded import Embedded, embedded
@@ -18,16 +19,10 @@ from ._stack import Stack
 __all__ = ["layout", "model", "serve", "settings", "stack", "tenant"]
 
 
-class _TestStack(Stack):
-    def __init__(self, home: Path) -> None:
-        super().__init__(home)
-        self.home = home
-
-
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[_TestStack]:
+def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
     """One Temporal and one Redis for all of a test process's tests, under the folder `stack.home`."""
-    with _TestStack(tmp_path_factory.mktemp("home")) as running:
+    with Stack(tmp_path_factory.mktemp("home")) as running:
         yield running
 
 
@@ -39,13 +34,11 @@ def model() -> Iterator[ScriptedModel]:
 
 
 @pytest.fixture
-def settings(
-    stack: _TestStack, model: ScriptedModel, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
-) -> Settings:
+def settings(stack: Stack, model: ScriptedModel, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Settings:
     """The shared stack, the test's scripted model, and its folder as the workspace, whatever else is configured."""
     loaded = Settings.load(home=stack.home, workspace=tmp_path, **model.settings)
-    if temporal_config(loaded).get("target_host"):
-        for name in Settings.environment():
+    if temporal_config().get("target_host"):
+        for name in environment():
             if name.startswith("TEMPORAL_"):
                 monkeypatch.setenv(name, "")  # Unsetting it would uncover the value in .env.
         monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "no-temporal.toml"))

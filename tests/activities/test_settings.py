@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ditto_activities._settings import Settings
+from ditto_activities._settings import Settings, environment
 from ditto_runtime import DittoError
 from tests.activities.providers.wire import isolate
 
@@ -24,7 +24,7 @@ def test_each_source_overrides_the_next(monkeypatch, tmp_path):
     assert (settings.model, settings.task_queue, settings.context_prefix) == ("argument", "env", "dotenv")
     assert (settings.home, settings.workspace) == (tmp_path.resolve() / "state", tmp_path.resolve())
     assert settings.redis_url is None
-    assert Settings.environment().items() >= {"UNRELATED": "1", "DITTO_TASK_QUEUE": "env"}.items()
+    assert environment().items() >= {"UNRELATED": "1", "DITTO_TASK_QUEUE": "env"}.items()
 
 
 @pytest.mark.parametrize(("text", "names"), [("a, b", ("a", "b")), ('["a"]', ("a",)), ("", ())])

@@ -30,7 +30,7 @@ from ditto_runtime import tool
 def defined_in_main() -> None: ...
 
 async def main():
-    async with WorkerProcess(defined_in_main, address=sys.argv[1]) as worker:
+    async with WorkerProcess(defined_in_main) as worker:
         worker.freeze()
         print(worker.pid, "pytest" in sys.modules, flush=True)
         await asyncio.sleep(600)
@@ -47,7 +47,7 @@ def check(settings, tmp_path):
         "effects": ledger.lines,
         "script": ["Thanks."],
         "layout": "inline",
-        "worker": {"extensions": [ledger]},
+        "extensions": [ledger],
     }
     return lambda charge, **options: check_crashes(
         Shop.run, lambda run: f"order-{run}", Shop, charge, settings=settings, **usual | options
@@ -135,9 +135,9 @@ async def test_a_worker_that_cannot_start_says_why(settings):
 
 async def test_a_frozen_worker_dies_with_its_owner(stack, tmp_path):
     (tmp_path / "owner.py").write_text(OWNER)
-    command = sys.executable, tmp_path / "owner.py", stack.temporal_address
+    env = os.environ | {"DITTO_HOME": str(tmp_path), "TEMPORAL_ADDRESS": stack.temporal_address}
     owner = await asyncio.create_subprocess_exec(
-        *command, stdout=subprocess.PIPE, env=os.environ | {"DITTO_HOME": str(tmp_path)}
+        sys.executable, tmp_path / "owner.py", stdout=subprocess.PIPE, env=env
     )
     pid, imported_pytest = (await owner.stdout.readline()).split()
     worker = psutil.Process(int(pid))
@@ -178,7 +178,7 @@ def test_the_fixtures_ignore_the_users_own_servers(request, monkeypatch, tmp_pat
         f"TEMPORAL_ADDRESS={stack.temporal_address}\nDITTO_DATABASE_URL=sqlite:///mine.db\n"
     )
     settings = request.getfixturevalue("settings")
-    assert (settings.database_url, bool(temporal_config(settings).get("target_host"))) == (None, False)
+    assert (settings.database_url, bool(temporal_config().get("target_host"))) == (None, False)
 
 
 async def test_the_crash_demo(stack):

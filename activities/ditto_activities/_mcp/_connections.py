@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ditto_runtime import DittoError
 
 from .._redaction import describe
-from .._settings import McpServer, Settings
+from .._settings import McpServer, Settings, environment
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -207,10 +207,10 @@ async def _list(client: "Client", server: str) -> dict[str, "ListedTool"]:
 
 
 def _variables(name: str, server: McpServer) -> dict[str, str]:
-    environment, wanted = Settings.environment(), [*server.env, *filter(None, [server.token_env])]
-    if missing := [variable for variable in wanted if not environment.get(variable)]:
+    variables, wanted = environment(), [*server.env, *filter(None, [server.token_env])]
+    if missing := [variable for variable in wanted if not variables.get(variable)]:
         raise DittoError("INVALID_SETTINGS", f"MCP server {name} needs {missing[0]}. Set it on the worker.")
-    return {variable: environment[variable] for variable in wanted}
+    return {variable: variables[variable] for variable in wanted}
 
 
 async def _import_sdk() -> None:

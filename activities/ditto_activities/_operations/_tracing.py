@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from temporalio import client
 
-from .._settings import Settings
+from .._settings import environment
 
 
 @contextmanager
 def tracing(notice: Callable[[str], None]) -> Iterator[list[client.Interceptor]]:
     """Give the interceptors that export spans to the configured OTLP endpoint, if any. Leaving flushes them."""
-    variables = {name: value for name, value in Settings.environment().items() if name.startswith("OTEL_")}
+    variables = {name: value for name, value in environment().items() if name.startswith("OTEL_")}
 
     def otlp(name: str) -> str | None:
         return variables.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variables.get(

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from ditto_runtime._errors import DittoError
 
-from .._settings import ModelProfile, Settings
+from .._settings import ModelProfile, Settings, environment
 
 _VENDOR_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 _HOSTS_WITH_KEYS = ("api.deepseek.com", "generativelanguage.googleapis.com")
@@ -68,7 +68,7 @@ def find_endpoint(settings: Settings, name: str | None) -> Endpoint:
     default_url = shared_url or _VENDOR_URLS[profile.provider]
     url = profile.base_url or default_url
     if profile.api_key_env:
-        variable, key = profile.api_key_env, settings.environment().get(profile.api_key_env, "")
+        variable, key = profile.api_key_env, environment().get(profile.api_key_env, "")
     elif url == default_url or _is_vendor(profile.provider, url):
         variable, key = (
             f"{profile.provider.upper()}_API_KEY",

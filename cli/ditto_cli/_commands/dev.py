@@ -18,7 +18,7 @@ async def dev(out: Output, load: tuple[str, ...]) -> None:
     from .._serving import serve_until_signalled
 
     settings, modules = Settings.load(), load_modules(load)
-    if temporal_config(settings).get("target_host"):
+    if temporal_config().get("target_host"):
         raise click.UsageError("A Temporal is configured. Use `dittoctl worker`, or unset TEMPORAL_ADDRESS.")
     async with connected(out, settings) as connection:
         assert connection.stack is not None

@@ -94,7 +94,7 @@ async def worker(
     from .._loading import load_modules
 
     settings = Settings.load()
-    address = temporal_config(settings).get("target_host")
+    address = temporal_config().get("target_host")
     if not (address and settings.redis_url):
         raise click.UsageError("Set TEMPORAL_ADDRESS and DITTO_REDIS_URL, or use `dittoctl dev`.")
     names = dict(

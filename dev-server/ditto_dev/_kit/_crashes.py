@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic_core import to_jsonable_python
 
@@ -48,9 +48,9 @@ async def check_crashes(
     settings: Settings | None = None,
     layout: Layout = "staged",
     user_context: Mapping[str, str] | None = None,
-    worker: WorkerOptions | None = None,
     concurrency: int = 12,
     timeout: float = 180,
+    **options: Unpack[WorkerOptions],
 ) -> CrashReport:
     """Kill a real worker at each of a Loop's crash points in turn, and raise AssertionError if any run differs.
 
@@ -60,7 +60,7 @@ async def check_crashes(
     picks what must be equal in the results, where the run's name is ignored. `only` narrows the points.
     """
     async with connect(settings or Settings.load()) as connection:
-        options = {"layout": layout, "user_context": user_context or {}, "interactive": False}
+        given = {"layout": layout, "user_context": user_context or {}, "interactive": False}
         subject = _Subject(
             loop,
             input,
@@ -70,8 +70,8 @@ async def check_crashes(
             prepare,
             compare,
             connection.settings,
+            given,
             options,
-            worker or {},
         )
         async with asyncio.timeout(timeout):
             expected = await subject.run(None)

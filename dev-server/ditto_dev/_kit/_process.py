@@ -11,10 +11,8 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Self, Unpack
 
-from temporalio.client import Client
-
-from ditto_activities import Settings, Stores, data_converter
-from ditto_runtime import DittoError, DittoPlugin
+from ditto_activities import Settings, Stores
+from ditto_runtime import DittoError
 
 from .._connection import connect
 from .._embedded import Embedded, WorkerOptions
@@ -30,7 +28,7 @@ class WorkerProcess:
     """`async with` starts the worker, and on leaving kills it. In between, `ditto` is a client for it.
 
     `components` are what `WorkerPlugin` takes, from the top level of a module, or files, or `module[:name]`.
-    Without an `address`, Temporal is found as `embedded` finds it. With `crash_at`, the worker's first process
+    Temporal is found as `embedded` finds it. With `crash_at`, the worker's first process
     sends itself SIGKILL there. `env` adds to this process's variables. The worker's output goes to stderr.
     """
 
@@ -41,7 +39,6 @@ class WorkerProcess:
         self,
         *components: object,
         settings: Settings | None = None,
-        address: str | None = None,
         task_queue: str | None = None,
         tenant: str = "default",
         crash_at: CrashPoint | None = None,
@@ -55,7 +52,7 @@ class WorkerProcess:
         self.crashed_at: CrashPoint | None = None
         """Where the latest process to kill itself did so."""
         self._components, self._options, self._tenant = components, options, tenant
-        self._settings, self._address = settings or Settings.load(), address
+        self._settings = settings or Settings.load()
         self._crash_at, self._env = crash_at, dict(env or {})
         self._held = AsyncExitStack()
         self._life: asyncio.Task[int] | None = None
@@ -124,14 +121,8 @@ class WorkerProcess:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as held:
-            if self._address is None:
-                connection = await held.enter_async_context(connect(self._settings))
-                client, self._settings = connection.client, connection.settings
-            else:
-                converter = data_converter(self._settings)
-                client = await Client.connect(
-                    self._address, plugins=[DittoPlugin()], data_converter=converter
-                )
+            connection = await held.enter_async_context(connect(self._settings))
+            client, self._settings = connection.client, connection.settings
             self._env["TEMPORAL_ADDRESS"] = client.service_client.config.target_host
             stores = await held.enter_async_context(await Stores.open(self._settings))
             self.ditto = Embedded(client, stores, task_queue=self.task_queue, tenant=self._tenant)

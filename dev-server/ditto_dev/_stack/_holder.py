@@ -79,6 +79,7 @@ class Stack:
     def __init__(
         self, home: Path, *, redis: bool = True, notice: Callable[[str], object] | None = None
     ) -> None:
+        self.home = home
         self.started = False
         """Whether this holder started the stack, rather than joining it."""
         self._folder = _folder(home)
