@@ -22,10 +22,6 @@ from ._output import dittoctl
 from ._results import default_folder
 from ._session import Session
 
-REFUSALS = (
-    *("STALE_REVISION", "WRONG_TOKEN", "NOT_DELIVERED", "MESSAGE_CONFLICT", "CONVERSATION_FULL"),
-    *("NOT_AWAITING_CHOICE", "UNKNOWN_CHOICE", "INVALID_SOURCE"),
-)
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
 _WAITING = ("needs_clarification", "awaiting_choice")
 

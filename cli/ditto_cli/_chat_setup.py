@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from ditto_activities import Settings, store_source
+import ditto_activities
+from ditto_activities import Settings
 from ditto_activities._conversation._release import store_release_source
-from ditto_dev._demos._conversation import SOURCE
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.conversation import Application, Setup
 from ditto_workflows.release import RELEASE, ReleaseSetup
@@ -52,9 +52,11 @@ async def make_setup(
         if paths and not (isinstance(pinned, dict) and pinned.get("path") == str(paths[0].absolute())):
             fields["source"] = await store_release_source(paths[0], artifacts)
         elif pinned is None:
+            from ditto_dev._demos._conversation import SOURCE
+
             fields["source"] = {"sha256": (await artifacts.put(SOURCE)).sha256}
     elif paths:
-        fields["sources"] = [await store_source(path, artifacts) for path in paths]
+        fields["sources"] = [await ditto_activities.store_source(path, artifacts) for path in paths]
     flags = {"sources": "--source", "mode": "--mode"}
     known = application.setup.model_fields
     for name, flag in flags.items():

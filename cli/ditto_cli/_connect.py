@@ -27,6 +27,15 @@ async def cancelling(handle: TaskHandle[Any]) -> bool:
     return (await handle.workflow.describe()).raw_description.workflow_extended_info.cancel_requested
 
 
+def standing_worker_hints(task_queue: str) -> dict[str, str]:
+    """Say that these errors are about a worker that this command's flags and variables do not reach."""
+    where = f"Do that where the worker of the task queue {task_queue} runs, and restart it."
+    return {
+        **dict.fromkeys(("MODEL_NOT_CONFIGURED", "PROVIDER_NOT_FOUND", "MCP_SERVER_NOT_FOUND"), where),
+        "TOOL_NOT_FOUND": "With `dittoctl dev` or `dittoctl worker`, restart it and name the file with --load.",
+    }
+
+
 @functools.cache
 def silence_temporal() -> None:
     """Keep the log of the SDK's core, which bypasses `logging`, off the terminal. A runtime set earlier wins."""

@@ -59,14 +59,13 @@ async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any],
         await asyncio.sleep(_BLOCK_SECONDS)
         if not (block := await find_block(client, handle.workflow.id)):
             continue
-        fresh = block.since > began
         # An older failure may be that of code which has been mended since, so this worker gets its turn.
-        if own_worker and (fresh or (told and block.attempt > told.attempt + 1)):
+        if own_worker and (block.since > began or (told and block.attempt > told.attempt + 1)):
             raise DittoError("TASK_BLOCKED", f"Task {handle.id} is kept, but cannot go on: {block.reason}")
         if told is None or told.reason != block.reason:
             told = block
-            lead = "The task cannot go on" if fresh else "Earlier, the task could not go on"
-            out.note(f"{lead}: {block.reason} Temporal keeps retrying it.", "yellow")
+            earlier = f"Earlier, the task could not go on: {block.reason} Trying again."
+            out.note(earlier if own_worker else block.describe(), "yellow")
 
 
 def describe_spent(spent: Spent) -> str:

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 import traceback
@@ -12,6 +13,7 @@ import click
 
 from . import _commands
 from ._errors import Done, explain
+from ._options import choose
 from ._output import Output, debugging, discard
 
 _BROKEN_PIPE = 141
@@ -26,6 +28,12 @@ class _Commands(click.Group):
             return None
         held = vars(importlib.import_module(f"{_commands.__name__}.{cmd_name}")).values()
         return next(each for each in held if isinstance(each, click.Command) and each.name == cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        choose("command", args[0], self.list_commands(ctx))
+        return super().resolve_command(ctx, args)
 
 
 @click.group(
@@ -43,6 +51,9 @@ def _dittoctl() -> None:
 def main() -> NoReturn:
     """Run the command in `sys.argv` and exit."""
     gc.disable()  # Imports make many objects and little garbage. A command that lasts turns it on again.
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # Until the arguments are parsed, which may fail, the word alone decides.
@@ -59,6 +70,8 @@ def main() -> NoReturn:
 
 def _run(out: Output) -> int:
     try:
+        if sys.argv[1:2] == ["--json"]:
+            raise click.UsageError("Put --json after the command, as in `dittoctl list --json`.")
         with _dittoctl.make_context("dittoctl", sys.argv[1:] or ["--help"], obj=out) as context:
             out.emit(_dittoctl.invoke(context))
     except Done as done:

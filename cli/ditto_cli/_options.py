@@ -5,10 +5,12 @@ import functools
 import gc
 import json
 import logging
+import math
 import re
 import signal
+import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +20,7 @@ import click
 from ._output import Output, debugging
 
 _START_UP_SECONDS = 1
+_ECHO_SECONDS = 0.2  # Wrappers such as `timeout` deliver one signal twice.
 
 Payload = dict[str, Any]
 Body = Callable[..., Awaitable[Payload | None]]
@@ -37,7 +40,8 @@ class TaskFlags:
 def command(name: str) -> Callable[[Body], click.Command]:
     """Make a command from `async def f(out: Output, ...)`, which returns what --json prints.
 
-    Put it above the options. Ctrl-C and SIGTERM cancel the function, so that it can clean up.
+    Put it above the options. Ctrl-C and SIGTERM cancel the function, so that it can clean up. A second
+    signal ends the process at once.
     """
 
     def declare(body: Body) -> click.Command:
@@ -63,16 +67,33 @@ def command(name: str) -> Callable[[Body], click.Command]:
 async def _until_signalled(work: Awaitable[Payload | None]) -> Payload | None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
+    first = math.inf
 
-    def interrupt() -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_DFL)  # A second signal does not wait for the clean-up.
-        task.cancel()
+    def interrupt(number: int, _: object) -> None:
+        nonlocal first
+        if first == math.inf:
+            first = time.monotonic()
+            loop.call_soon_threadsafe(task.cancel)
+        elif time.monotonic() - first > _ECHO_SECONDS:  # Even if users' code blocks the loop.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, interrupt)
+        loop.add_signal_handler(number, lambda: None)  # Wakes the loop if another thread takes the signal.
+        signal.signal(number, interrupt)
     loop.call_later(_START_UP_SECONDS, gc.enable)
     return await work
+
+
+def choose(kind: str, given: str, known: Collection[str], otherwise: str = "") -> str:
+    """Give the name if it is known, or else raise a usage error that names the nearest."""
+    if given in known:
+        return given
+    import difflib
+
+    near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(given, known, n=1))
+    offer = f"Choose from {', '.join(known)}{otherwise}." if known else "There are none."
+    raise click.UsageError(f"Unknown {kind} {given!r}.{near} {offer}")
 
 
 class _Name(click.ParamType):  # type: ignore[type-arg]
@@ -99,10 +120,30 @@ class _JsonFile(click.ParamType):  # type: ignore[type-arg]
         return parsed
 
 
+class _Seconds(click.ParamType):  # type: ignore[type-arg]
+    name = "seconds"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        seconds: float = click.FLOAT.convert(value, param, ctx)
+        if not 0 < seconds < math.inf:
+            self.fail("give a number of seconds above 0.", param, ctx)
+        return seconds
+
+
 NAME = _Name()
+SECONDS = _Seconds()
 JSON_FILE = _JsonFile()
 
 tenant_option = click.option("--tenant", type=NAME, default="default", help="The tenant that owns the task.")
+model_option = click.option(
+    "--model", help="openai:NAME, anthropic:NAME or a profile. The default is DITTO_MODEL."
+)
+layout_option = click.option(
+    "--layout",
+    type=click.Choice(["staged", "inline"]),
+    default="staged",
+    help="staged, the default, makes each stage a child workflow. inline is faster.",
+)
 load_option = click.option(
     "--load",
     multiple=True,
@@ -133,13 +174,8 @@ def task_options(body: Body) -> Body:
 
     @click.option("--id", type=NAME, help="Names the task. The same command with the same ID resumes it.")
     @tenant_option
-    @click.option("--model", help="openai:NAME, anthropic:NAME or a profile. The default is DITTO_MODEL.")
-    @click.option(
-        "--layout",
-        type=click.Choice(["staged", "inline"]),
-        default="staged",
-        help="staged makes each stage a child workflow; inline is faster.",
-    )
+    @model_option
+    @layout_option
     @click.option(
         "--detach", is_flag=True, help="Start the task and return. Needs `dev` or your own workers."
     )

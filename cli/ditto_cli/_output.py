@@ -38,6 +38,8 @@ class Output:
         """Named in the JSON of an error."""
         self.if_interrupted = ""
         """What to tell the user after Ctrl-C."""
+        self.hints = {"TOOL_NOT_FOUND": "With dittoctl, name its file with --tools or --load."}
+        """By error code, what the command line adds to the library's message."""
         self._stdout: TextIO = sys.stdout
         self._emitted = False
 
@@ -80,9 +82,11 @@ class Output:
         if not self.json:
             self.stdout.write([(text, style)], wrap=True)
 
-    def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str = "") -> None:
         """Print a table, with columns of numbers aligned to the right."""
-        if not self.json:
+        if if_empty and not rows:
+            self.say(if_empty)
+        elif not self.json:
             self.stdout.table(columns, rows)
 
     def note(self, line: Line, style: str = "dim") -> None:

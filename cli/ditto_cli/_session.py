@@ -11,7 +11,7 @@ from ditto_activities import Settings, Stores
 from ditto_dev._connection import Connection, has_standing_worker, own_queue
 from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, TaskStopped
 
-from ._connect import cancelling, connected
+from ._connect import cancelling, connected, standing_worker_hints
 from ._errors import Done
 from ._follow import follow
 from ._options import TaskFlags
@@ -108,7 +108,9 @@ async def task_session(
     own = bound or (bool(components) and not flags.detach) or not has_standing_worker(settings)
     if own and flags.detach:
         fix = (
-            "This command needs its own worker" if bound else "Start `dittoctl dev`, or set TEMPORAL_ADDRESS"
+            "This one brings its own, so drop --detach"
+            if bound
+            else "Start `dittoctl dev`, or set TEMPORAL_ADDRESS"
         )
         raise DittoError("NO_WORKER", f"--detach needs a worker that outlives the command. {fix}.")
     async with AsyncExitStack() as held:
@@ -122,6 +124,11 @@ async def task_session(
         out.note(f"Task {flags.id}", "bold")
         if scripted:
             out.note(_SCRIPTED, "yellow")
+        elif script is not None:
+            out.note(
+                f"The model is {flags.model or settings.model}. For written replies, add --model scripted.",
+                "yellow",
+            )
         connection = await held.enter_async_context(connected(out, settings))
 
         queue = own_queue(flags.tenant, flags.id) if own else settings.task_queue
@@ -136,6 +143,7 @@ async def task_session(
             stores = await held.enter_async_context(serve(connection, queue, *components))
         else:
             stores = await held.enter_async_context(await Stores.open(connection.settings))
+            out.hints |= standing_worker_hints(queue)
             if not await connection.has_worker(queue):
                 out.note(
                     f"No worker polls the task queue {queue}. The task waits for `dittoctl worker`.", "yellow"

@@ -7,18 +7,20 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ditto_dev._blocked import find_block
 from ditto_dev._connection import Connection, own_queue
 from ditto_runtime import Ditto, DittoError, Progress, TaskHandle, TaskInfo
 from ditto_runtime._approvals import APPROVE, DENY
 from ditto_runtime._gates import Answer
 
 from ._connect import connected
+from ._errors import no_task
 from ._loading import load_modules
 from ._options import Payload
-from ._output import Output
+from ._output import Output, dittoctl
 
-RESUME = "Run its command again with the same --id, or start a worker on its queue."
 _CANCEL_SECONDS = 60
+_LOOK_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,18 @@ class Found:
     served: bool
     modules: Sequence[object]
 
+    @property
+    def is_conversation(self) -> bool:
+        return self.info.workflow.startswith("ditto.chat.")
+
+    @property
+    def how_to_resume(self) -> str:
+        if self.is_conversation:
+            return (
+                f"See where it stands, or go on, with: {dittoctl('chat', self.handle.id, tenant=self.tenant)}"
+            )
+        return f"Run its command again with --id {self.handle.id}, or start a worker on its queue."
+
     async def progress(self) -> Progress | None:
         """Ask the worker, or else replay the history here. None means that no worker has begun the task."""
         if self.served:
@@ -44,28 +58,30 @@ class Found:
         """Cancel the task and wait for its end. If it has not ended, say what remains."""
         await self.handle.cancel()
         if self.served:
-            await self._end()
-        elif self.info.task_queue != own_queue(self.tenant, self.handle.id):
+            return await self._end()
+        if self.info.task_queue != own_queue(self.tenant, self.handle.id):
             # A worker with no activities would fail the local activities of the queue's other tasks.
-            return f"It ends when a worker next serves the task queue {self.info.task_queue}."
-        else:
-            from ._unserved import is_loaded, workflow_worker
+            return f"It ends when a worker next serves the task queue {self.info.task_queue}, as `dittoctl dev` does."
+        from ._unserved import is_loaded, workflow_worker
 
-            if not is_loaded(self):
-                return (
-                    f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
-                )
-            async with workflow_worker(self):
-                await self._end()
-        if (await self.handle.describe()).status != "running":
-            return None
+        if not is_loaded(self):
+            return f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
+        async with workflow_worker(self):
+            return await self._end()
+
+    async def _end(self) -> str | None:
+        workflow_id, deadline = self.handle.workflow.id, time.monotonic() + _CANCEL_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(DittoError, TimeoutError):
+                await asyncio.wait_for(self.handle.result(), _LOOK_SECONDS)
+            if (await self.handle.describe()).status != "running":
+                return None
+            if blocked := await find_block(self.connection.client, workflow_id):
+                terminate = f"temporal workflow terminate --workflow-id {workflow_id}"
+                return f"{blocked.describe()} To end it without waiting for its effects, run: {terminate}"
         return (
             f"It has not ended in {_CANCEL_SECONDS} s: an effect may still be running. See `dittoctl status`."
         )
-
-    async def _end(self) -> None:
-        with suppress(DittoError, TimeoutError):
-            await asyncio.wait_for(self.handle.result(), _CANCEL_SECONDS)
 
 
 @asynccontextmanager
@@ -73,7 +89,10 @@ async def existing(out: Output, id: str, tenant: str, load: Sequence[str] = ()) 
     modules = load_modules(load)
     async with connected(out) as connection:
         handle = Ditto(connection.client, tenant=tenant).task(id)
-        info = await handle.describe()
+        try:
+            info = await handle.describe()
+        except DittoError as error:
+            raise no_task(id, tenant) if error.code == "TASK_NOT_FOUND" else error from None
         yield Found(connection, handle, tenant, info, await connection.has_worker(info.task_queue), modules)
 
 
@@ -108,6 +127,7 @@ async def answer(
     if not task.served:
         deadline = time.strftime("%F %T", time.localtime(waiting[ask_id].expires_at))
         out.say(
-            f"The task has no worker, and the ask expires if it has none by {deadline}. {RESUME}", "yellow"
+            f"The task has no worker, and the ask expires if it has none by {deadline}. {task.how_to_resume}",
+            "yellow",
         )
     return {"task_id": id, "ask_id": ask_id, "status": status, "has_worker": task.served}

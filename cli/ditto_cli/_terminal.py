@@ -36,7 +36,7 @@ class Screen(Console):
             grid.add_column(overflow="fold")
         for row in rows:
             grid.add_row(*map(_text, row))
-        self.print(grid)
+        self._print_trimmed(grid)
 
     def table(self, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
@@ -45,7 +45,7 @@ class Screen(Console):
             table.add_column(_text(name), justify="right" if rows and numeric else "left", overflow="fold")
         for row in rows:
             table.add_row(*(_text([("NULL", "dim")] if cell is None else str(cell)) for cell in row))
-        self.print(table)
+        self._print_trimmed(table)
 
     def spin(self, labels: Callable[[], Sequence[Line]]) -> Callable[[], None]:
         """Show a spinner beside each of the current labels. Give the function that clears them."""
@@ -75,6 +75,13 @@ class Screen(Console):
 
         lines = Syntax("", language, theme="ansi_dark").highlight(_text(code).plain).split()
         return [[(part.text, str(part.style or "")) for part in line.render(self)] for line in lines]
+
+    def _print_trimmed(self, table: Table) -> None:
+        """Leave out the last column's padding, which would go along when a line is copied."""
+        for segments in self.render_lines(table, pad=False):
+            line = Text.assemble(*[(each.text, each.style or "") for each in segments])
+            line.rstrip()
+            self.print(line, soft_wrap=True)
 
 
 def _text(line: Line) -> Text:

@@ -23,6 +23,9 @@ class Blocked(NamedTuple):
     attempt: int
     since: float
 
+    def describe(self) -> str:
+        return f"The task cannot go on: {self.reason} Temporal retries it, so it continues once its worker is mended."
+
 
 async def find_block(client: Client, workflow_id: str) -> Blocked | None:
     """Look at the workflow and its running children. This needs no worker."""

@@ -29,22 +29,23 @@ async def test_a_query_is_run_on_dev_inspected_and_replayed(stack, model, tenant
     assert [each["task_id"] for each in listed["tasks"]] == ["q"]
     assert cancelled["status"] == "completed"
     assert approved["error"]["code"] == "TASK_ENDED"
-    assert replayed["files"] == saved["files"] != []
+    assert replayed["histories"] == saved["histories"] != []
 
 
 async def test_commands_on_an_empty_home(tmp_path):
     cli = Cli(tmp_path / "home", tmp_path)
     modelless, receipts, resolved, grants, usage = await asyncio.gather(
         cli.json("run", "query", *make_shop(tmp_path), "-i", QUESTION, code=2),
-        cli.json("receipts", "q"),
+        cli.json("receipts", "q", code=2),
         cli.json("resolve", "q/a/b", "--applied", code=2),
         cli.json("grants"),
         cli.json("run", "--nonsense", code=2),
     )
-    assert [each["error"]["code"] for each in (modelless, resolved, usage)] == [
+    assert [each["error"]["code"] for each in (modelless, receipts, resolved, usage)] == [
         "MODEL_NOT_CONFIGURED",
+        "TASK_NOT_FOUND",
         "NOT_FOUND",
         "USAGE",
     ]
-    assert receipts["receipts"] == grants["grants"] == []
+    assert grants["grants"] == []
     assert not (cli.home / "stack").exists()

@@ -83,7 +83,7 @@ async def test_a_saved_history_replays_until_its_graph_changes(stack, tmp_path):
         cli.json("replay", "saved", "--load", "changed.py", code=1),
         cli.json("replay", "saved", code=1),
     )
-    assert same["files"] == saved["files"] and len(saved["files"]) == 2
+    assert same["histories"] == saved["histories"] and len(saved["histories"]) == 2
     assert changed["error"]["code"] == "REPLAY_MISMATCH" and "has changed" in changed["error"]["message"]
     assert "refund is not loaded. Name its file with --load." in missing["error"]["message"]
 

@@ -3,8 +3,6 @@
 import asyncio
 import json
 import signal
-import subprocess
-import sys
 import threading
 
 import psutil
@@ -109,17 +107,21 @@ async def test_a_repair_is_shown_and_a_stopped_task_continues(cli, model, tenant
 
 
 async def test_an_ambiguous_file_is_bad_input_until_a_flag_settles_it(cli, tenant, tmp_path):
-    (tmp_path / "days.csv").write_text("day;zip\n01/02/2026;1234\n03/04/2026;5678\n")
-    (tmp_path / "plan.json").write_text(json.dumps(plan("SELECT day, zip FROM days LIMIT 1")))
+    days = "Title\nday;zip;city;fee\n01/02/2026;1234;Łódź;1.500\n03/04/2026;5678;Kraków;2.250\n"
+    (tmp_path / "days.csv").write_text(days, "cp1250")
+    (tmp_path / "plan.json").write_text(json.dumps(plan("SELECT * FROM days LIMIT 1")))
+    flags = (
+        "--date-order dmy --text zip --delimiter semicolon --encoding cp1250 --header-row 2 --decimal point"
+    )
     command = ("run", "query", "days.csv", "--plan", "plan.json", "--no-explain", "--layout", "inline")
     cli.env = {}  # No model is needed.
     refused, read, detached = await asyncio.gather(
         cli.json(*command, code=2),
-        cli.json(*command, "--date-order", "dmy", "--text", "zip", "--delimiter", "semicolon"),
+        cli.json(*command, *flags.split()),
         cli.json(*command, "--detach", code=2),
     )
     assert refused["error"]["code"] == "AMBIGUOUS_INPUT" and "--date-order" in refused["error"]["message"]
-    assert read["outcome"]["result"]["rows"] == [["2026-02-01", "1234"]]
+    assert read["outcome"]["result"]["rows"] == [["2026-02-01", "1234", "Łódź", 1.5]]
     assert detached["error"]["code"] == "NO_WORKER"
 
 
@@ -144,14 +146,3 @@ async def test_code_that_changed_under_a_task_is_named_and_not_waited_for(cli, t
     (tmp_path / "audited.py").write_text(MODE.replace("checks=[audit]", "checks=[]").replace("600", "0"))
     error = (await cli.json(*command, code=1))["error"]
     assert error["code"] == "TASK_BLOCKED" and "The code has changed" in error["message"]
-
-
-def test_help_imports_no_heavy_library():
-    code = (
-        "import atexit, sys, ditto_cli\n"
-        "atexit.register(lambda: print(sorted({'temporalio', 'pydantic', 'click'} & sys.modules.keys())))\n"
-        "ditto_cli.main()"
-    )
-    done = subprocess.run([sys.executable, "-c", code, "--help"], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0 and "approve" in done.stdout
-    assert done.stdout.splitlines()[-1] == "['click']"

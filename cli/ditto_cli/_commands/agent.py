@@ -1,10 +1,11 @@
 """`dittoctl agent`."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
-from .._options import JSON_FILE, Payload, TaskFlags, command, task_options
+from .._options import JSON_FILE, SECONDS, Payload, TaskFlags, command, task_options
 from .._output import Output
 
 
@@ -33,13 +34,7 @@ from .._output import Output
 @click.option("--max-actions", type=click.IntRange(0), help="Tool calls.")
 @click.option("--max-repeated-actions", type=click.IntRange(1), help="Equal calls with equal outcomes (3).")
 @click.option("--max-tokens", type=click.IntRange(1), help="Input and output tokens in all.")
-@click.option(
-    "--deadline",
-    "deadline_seconds",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="From the first start.",
-)
+@click.option("--deadline-seconds", type=SECONDS, help="Time from the first start.")
 @click.option(
     "--stop-after",
     type=click.Choice(["decision", "observation"]),
@@ -89,8 +84,6 @@ async def agent(
     async with task_session(
         out, flags, *modules, settings=with_servers(defined), own_worker=bool(defined)
     ) as session:
-        if flags.detach:
-            await session.run(AgentLoop.run, request, stop_after=stop_after)
-        async with showing_calls(session):
+        async with nullcontext() if flags.detach else showing_calls(session):
             result = await session.run(AgentLoop.run, request, stop_after=stop_after)
         return await show_result(out, result, session.artifacts, flags.tenant, flags.id)

@@ -19,7 +19,7 @@ async def cancel(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
             return {"task_id": id, "status": task.info.status}
         if remains := await task.cancel():
             out.say(f"The cancellation of {id} is recorded. {remains}")
-            return {"task_id": id, "status": "cancelling", "remains": remains}
+            return {"task_id": id, "status": "cancelling", "detail": remains}
         status = (await task.handle.describe()).status
     out.say(f"Task {id}: {status}")
     if task.connection.stack is not None:  # Elsewhere, this command may not have the workers' stores.

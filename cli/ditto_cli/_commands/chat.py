@@ -6,7 +6,16 @@ from typing import Any, Literal
 
 import click
 
-from .._options import JSON_FILE, Payload, TaskFlags, command, out_option, task_argument
+from .._options import (
+    JSON_FILE,
+    Payload,
+    TaskFlags,
+    command,
+    layout_option,
+    model_option,
+    out_option,
+    task_argument,
+)
 from .._output import Output
 
 
@@ -27,13 +36,14 @@ from .._output import Output
     help="The release's source.json, or an application's sources. Later turns remember it.",
 )
 @click.option(
-    "--mode", help="goal, constraints, clarification, conversation (the default), choices or intent."
+    "--mode",
+    help="The report's: goal, constraints, clarification, conversation (the default), choices or intent.",
 )
 @click.option(
     "--setup", "given", type=JSON_FILE, help="A JSON file with more of the setup, such as max_turns."
 )
-@click.option("--model", help="openai:NAME, anthropic:NAME or a profile. The default is DITTO_MODEL.")
-@click.option("--layout", type=click.Choice(["staged", "inline"]), default="staged", help="inline is faster.")
+@model_option
+@layout_option
 @click.option(
     "--detach", is_flag=True, help="Return once the turn is accepted. Needs `dev` or your own workers."
 )
@@ -73,10 +83,9 @@ async def chat(
 
     from ditto_activities import Settings, Stores
     from ditto_activities._conversation._folder import read_opening
-    from ditto_runtime import DittoError
     from ditto_workflows.conversation import State
 
-    from .._chat import REFUSALS, Chat
+    from .._chat import Chat
     from .._chat_setup import find_application, make_setup, watching
     from .._loading import load_modules
     from .._session import task_session
@@ -84,34 +93,27 @@ async def chat(
     modules = load_modules([app] if app else [])
     application, settings = find_application(modules), Settings.load()
     given = (given or {}) | ({"mode": mode} if mode else {})
-    try:
-        async with await Stores.open(settings) as stores:
-            opening = await read_opening(stores.memory, tenant, id)
-            if not (opening or is_turn or interactive or given or paths):
-                out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
-                return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
-            setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
-        flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
-        needs_model = interactive or message is not None
-        async with task_session(
-            out, flags, *modules, needs_model=needs_model, settings=watching(out, settings, setup)
-        ) as session:
-            talk = Chat(session, application, setup, folder)
-            if interactive:
-                return await talk.converse()
-            reply: dict[str, Any] = {"revision": revision, "token": token, "wait": not detach}
-            if message is not None:
-                state = await talk.conversation.send(message, message_id=message_id, **reply)
-            elif choice is not None:
-                state = await talk.conversation.choose(choice, **reply)
-            else:
-                state = await talk.conversation.resume()
-            payload = await talk.present(state)
-            talk.hint(state, *(["--app", app] if app else []))
-            return payload
-    except DittoError as error:
-        if error.code not in REFUSALS:
-            raise
-        out.error(error.code, error.message)
-        out.exit_code = 2
-        return {"task_id": id, "status": "refused", "error": {"code": error.code, "message": error.message}}
+    async with await Stores.open(settings) as stores:
+        opening = await read_opening(stores.memory, tenant, id)
+        if not (opening or is_turn or interactive or given or paths):
+            out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
+            return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
+        setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
+    flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
+    needs_model = interactive or message is not None
+    async with task_session(
+        out, flags, *modules, needs_model=needs_model, settings=watching(out, settings, setup)
+    ) as session:
+        talk = Chat(session, application, setup, folder)
+        if interactive:
+            return await talk.converse()
+        reply: dict[str, Any] = {"revision": revision, "token": token, "wait": not detach}
+        if message is not None:
+            state = await talk.conversation.send(message, message_id=message_id, **reply)
+        elif choice is not None:
+            state = await talk.conversation.choose(choice, **reply)
+        else:
+            state = await talk.conversation.resume()
+        payload = await talk.present(state)
+        talk.hint(state, *(["--app", app] if app else []))
+        return payload

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .._options import Payload, TaskFlags, command, out_option, task_options
+from .._options import Payload, TaskFlags, choose, command, out_option, task_options
 from .._output import Output
 
 
@@ -31,10 +31,7 @@ async def demo(
                 {"name": d.name, "summary": d.summary, "scenarios": d.scenarios} for d in demos.values()
             ]
         }
-    if name not in demos:
-        raise click.UsageError(f"Unknown demo {name!r}. Choose from {', '.join(demos)}.")
-    scenarios = demos[name].scenarios
-    if scenario is not None and scenario not in scenarios:
-        known = f"Choose from {', '.join(scenarios)}." if scenarios else "It has none."
-        raise click.UsageError(f"Demo {name} has no scenario {scenario!r}. {known}")
+    scenarios = demos[choose("demo", name, demos)].scenarios
+    if scenario is not None:
+        choose("scenario", scenario, scenarios)
     return await demos[name].run(DemoCall(out, flags, scenario or next(iter(scenarios), None), folder))

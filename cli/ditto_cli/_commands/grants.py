@@ -21,6 +21,8 @@ async def grants(out: Output, revoke: str | None, tenant: str) -> Payload:
             raise DittoError("NOT_FOUND", f"There is no grant {revoke}. `dittoctl grants` lists them.")
         found = await stores.grants(tenant).load()
     out.table(
-        ["Grant", "Tool", "Verdict", "Scope"], [[g.id, g.tool, g.verdict, json.dumps(g.scope)] for g in found]
+        ["Grant", "Tool", "Verdict", "Scope"],
+        [[g.id, g.tool, g.verdict, json.dumps(g.scope)] for g in found],
+        f"Tenant {tenant} has no grants.",
     )
     return {"grants": found}

@@ -10,9 +10,18 @@ from .._output import Output, dittoctl
 
 @command("history")
 @task_argument
-@click.option("--out", "folder", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--out",
+    "folder",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to write them.",
+)
 async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
-    """Save a task's histories as Temporal's own JSON, one file per run."""
+    """Save a task's histories as Temporal's own JSON.
+
+    Each run is one file, children included.
+    """
     from ditto_dev._replay import save_histories
 
     from .._tasks import existing
@@ -20,4 +29,4 @@ async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
     async with existing(out, id, tenant) as task:
         files = await save_histories(task.handle, folder)
     out.say(f"Histories saved: {len(files)}. Check them with: {dittoctl('replay', str(folder))}")
-    return {"task_id": id, "files": files}
+    return {"task_id": id, "histories": files}

@@ -18,5 +18,5 @@ async def list_tasks(out: Output, tenant: str, limit: int) -> Payload:
     async with connected(out) as connection:
         tasks = [task async for task in Ditto(connection.client, tenant=tenant).tasks(limit)]
     rows = [[t.task_id, t.workflow, t.status, f"{t.started_at.astimezone():%F %T}"] for t in tasks]
-    out.table(["Task", "Workflow", "Status", "Started"], rows)
+    out.table(["Task", "Workflow", "Status", "Started"], rows, f"Tenant {tenant} has no tasks.")
     return {"tasks": tasks}

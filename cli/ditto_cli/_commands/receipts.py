@@ -1,5 +1,6 @@
 """`dittoctl receipts`."""
 
+from .._errors import no_task
 from .._options import Payload, command, task_argument
 from .._output import Output, dittoctl
 
@@ -9,10 +10,19 @@ from .._output import Output, dittoctl
 async def receipts(out: Output, id: str, tenant: str) -> Payload:
     """Show what is known about each effect of a task."""
     from ditto_activities import Stores
+    from ditto_activities._operations._claims import has_begun
 
     async with await Stores.open() as stores:
         found = await stores.receipts(tenant).of_task(id)
-    out.table(["Key", "Tool", "Effect", "State"], [[r.key, r.tool, r.effect, r.state] for r in found])
+        # An empty list for a mistyped ID would read as "nothing happened".
+        if not found and not await has_begun(stores, tenant, id):
+            out.hints["TASK_NOT_FOUND"] = "A task that no worker has begun has no receipts either."
+            raise no_task(id, tenant)
+    out.table(
+        ["Key", "Tool", "Effect", "State"],
+        [[r.key, r.tool, r.effect, r.state] for r in found],
+        f"Task {id} has had no effect.",
+    )
     for receipt in found:
         if receipt.state == "unknown":
             settle = dittoctl("resolve", receipt.key, tenant=tenant)

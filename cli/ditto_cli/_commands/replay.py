@@ -21,4 +21,4 @@ async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
     silence_temporal()
     files = await _replay.replay(path, *load_modules(load))
     out.say(f"Histories replayed: {len(files)}. All match.")
-    return {"status": "completed", "files": files}
+    return {"status": "completed", "histories": files}

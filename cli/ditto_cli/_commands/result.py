@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import click
+
 from .._options import Payload, command, out_option, task_argument
 from .._output import Output
 
@@ -10,21 +12,30 @@ from .._output import Output
 @task_argument
 @out_option
 async def result(out: Output, id: str, tenant: str, folder: Path | None) -> Payload:
-    """Print a task's result and write its files, waiting for it if a worker runs it."""
+    """Print a task's result and write its files.
+
+    If a worker is running the task, this waits for it.
+    """
     from ditto_runtime import TaskStopped
 
+    from .._connect import standing_worker_hints
     from .._results import present_any
-    from .._tasks import RESUME, existing
+    from .._tasks import existing
 
     async with existing(out, id, tenant) as task:
         running = task.info.status == "running"
+        if task.is_conversation:
+            raise click.UsageError(f"{id} is a conversation, which has no result. {task.how_to_resume}")
         if running and not task.served:
-            out.say(f"Task {id} is unfinished and has no worker. {RESUME}")
+            out.say(f"Task {id} is unfinished and has no worker. {task.how_to_resume}")
             return {"task_id": id, "status": "running"}
+        if task.info.task_queue == task.connection.settings.task_queue:
+            out.hints |= standing_worker_hints(task.info.task_queue)
         try:
             if running:
                 from .._follow import follow
 
+                out.if_interrupted = f"Task {id} goes on."
                 value = await follow(out, task.connection.client, task.handle, tenant)
             else:
                 value = await task.handle.result()

@@ -1,12 +1,26 @@
 """`dittoctl run`."""
 
+import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._options import JSON_FILE, Payload, TaskFlags, command, load_option, out_option, task_options
+from .._options import (
+    JSON_FILE,
+    SECONDS,
+    Payload,
+    TaskFlags,
+    choose,
+    command,
+    load_option,
+    out_option,
+    task_options,
+)
 from .._output import Output
+
+if TYPE_CHECKING:
+    from ditto_workflows.analysis import Mode
 
 _READING = ("encoding", "delimiter", "header_row", "sheet", "date_order", "decimal", "text")
 _OPTIONS = ("test_command", "protect", "image", "row_schema", "program_seconds")
@@ -36,13 +50,11 @@ _OPTIONS = ("test_command", "protect", "image", "row_schema", "program_seconds")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/03.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal sign.")
 @click.option("--text", multiple=True, metavar="COLUMN", help="Keep this column exactly as written.")
-@click.option("--schema", "row_schema", type=JSON_FILE, help="A JSON Schema that each cleaned row must meet.")
+@click.option("--row-schema", type=JSON_FILE, help="A JSON Schema that each cleaned row must meet.")
 @click.option("--test-command", metavar="COMMAND", help="How to run the project's tests.")
 @click.option("--protect", multiple=True, metavar="GLOB", help="Files that a change may not touch.")
 @click.option("--image", help="The Docker image that code runs in.")
-@click.option(
-    "--program-seconds", type=click.FloatRange(0, min_open=True), help="How long the model's program may run."
-)
+@click.option("--program-seconds", type=SECONDS, help="How long the model's program may run.")
 @task_options
 async def run(
     out: Output,
@@ -71,8 +83,7 @@ async def run(
     modules = load_modules(load)
     loaded = [each for module in modules for each in vars(module).values() if isinstance(each, Mode)]
     modes = {**MODES, **{each.name: each for each in loaded}}
-    if mode not in modes:
-        raise click.UsageError(f"Unknown mode {mode!r}. Choose from {', '.join(modes)}, or --load your own.")
+    choose("mode", mode, modes, ", or --load your own")
     if flags.detach and folder:
         raise click.UsageError("A detached task has no files yet. Give --out to `dittoctl result` instead.")
     given = {
@@ -83,7 +94,22 @@ async def run(
     read, options = (
         {name: given.pop(name) for name in names if name in given} for names in (_READING, _OPTIONS)
     )
+    _check(modes[mode], sources, options, given)
     request = draft_request(modes[mode], sources, explain=not no_explain, read=read, options=options, **given)
     needs_model = modes[mode]._needs_model(request) and stop_after != "material"
+    if needs_model and not modes[mode]._needs_model(request.model_copy(update={"explain": False})):
+        out.hints["MODEL_NOT_CONFIGURED"] = "Or add --no-explain, and no model is needed."
     async with task_session(out, flags, *modules, needs_model=needs_model) as session:
         return await analyse(session, modes[mode], sources, request, folder, stop_after)
+
+
+def _check(mode: "Mode", sources: tuple[Path, ...], options: dict[str, Any], fields: dict[str, Any]) -> None:
+    """Name the flag that is missing or misplaced, where the mode could only name a field."""
+    if "instruction" not in fields and " " in str(sources[-1]) and not os.path.exists(sources[-1]):
+        raise click.UsageError(
+            f"There is no file {str(sources[-1])!r}. If that is your question, put -i before it."
+        )
+    if not (mode.instruction or fields.keys() & {"instruction", "plan"}):
+        raise click.UsageError(f'Mode {mode.name} needs -i "YOUR QUESTION OR CHANGE", or --plan.')
+    for name in options.keys() - (mode.options.model_fields if mode.options else ()):
+        raise click.UsageError(f"Mode {mode.name} takes no --{name.replace('_', '-')}.")

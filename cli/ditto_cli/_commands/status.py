@@ -15,22 +15,22 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
     from .._connect import cancelling
     from .._follow import describe_ask
     from .._steps import steps
-    from .._tasks import RESUME, existing
+    from .._tasks import existing
 
-    progress = problem = None
+    progress = problem = blocked = None
     async with existing(out, id, tenant, load) as task:
         running = task.info.status == "running"
         asked = running and await cancelling(task.handle)
         out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{', asked to cancel' * asked}", "bold")
         if running and (blocked := await find_block(task.connection.client, task.handle.workflow.id)):
-            problem = DittoError("TASK_BLOCKED", f"The task cannot go on: {blocked.reason}")
+            problem = DittoError("TASK_BLOCKED", blocked.describe())
         try:
             if task.info.status == "failed":
                 await task.handle.result()
         except DittoError as error:
             problem = error
         try:
-            progress = await task.progress()
+            progress = None if blocked and task.served else await task.progress()  # That worker cannot say.
         except DittoError as error:
             if problem is None:
                 out.note(error.message, "yellow")
@@ -42,6 +42,6 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
     if problem:
         out.say(f"{problem.code}: {problem.message}", "red")
     if running and not task.served:
-        out.say(f"It has no worker. {RESUME}", "yellow")
+        out.say(f"It has no worker. {task.how_to_resume}", "yellow")
     told = problem and {"code": problem.code, "message": problem.message}
     return {**dict(task.info), "has_worker": task.served, "progress": progress, "error": told}
