@@ -9,7 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ditto_runtime import DittoError
 
 _RPC_TIMEOUT = timedelta(seconds=10)
-_NEW_FOR = timedelta(seconds=1)
+_NEW_FOR = timedelta(seconds=0.5)
 """Far below the heartbeat timeout, which is the soonest that Temporal gives an attempt up."""
 
 

@@ -115,6 +115,7 @@ class _Call:
                     self.context,
                     lambda: gates.admit(call),
                     self._keep,
+                    gated=bool(gates.gates),
                 )
                 settled = await effect.perform()
             if self.chosen and not settled.code and tool.records_trajectory():

@@ -46,6 +46,8 @@ class Effect:
     """Runs the gates, and gives the arguments to send."""
     keep: Callable[[object], Awaitable[Settled]]
     """Turns what a tool returned into what a receipt can hold."""
+    gated: bool = False
+    """There are gates, and the task may be ended while one is thinking."""
     key: str | None = None
 
     async def perform(self) -> Settled:
@@ -135,7 +137,7 @@ class Effect:
                 )
             wanted = wanted.model_copy(update={"arguments": admitted})
         # After the receipt was read and before it is claimed: whatever a newer attempt does next fails the claim.
-        if not (alone and self.attempt.is_new()):
+        if self.gated or not (alone and self.attempt.is_new()):
             await self.attempt.confirm()
         held = await self.receipts._claim(wanted, seen)
         if held is None:

@@ -61,13 +61,17 @@ class Gating:
     context: ToolContext
     decision: GateDecision | None = None
 
-    async def admit(self, call: ToolCall) -> JsonValue:
-        """Return the arguments to run with. A refusal raises `ToolError`, and an open ask `MustAsk`."""
+    @property
+    def gates(self) -> list[Gate]:
         gates = [] if self.tool.controller_only else list(self.services.gates)
         if self.tool.requires_approval:
             gates.append(Gate("requires_approval", lambda call, _: Ask(f"Run {call.name}?")))
+        return gates
+
+    async def admit(self, call: ToolCall) -> JsonValue:
+        """Return the arguments to run with. A refusal raises `ToolError`, and an open ask `MustAsk`."""
         self._original = call
-        for gate in gates:
+        for gate in self.gates:
             call = await self._pass(gate, call)
         return call.arguments
 
