@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import WorkerConfig
 
-from ditto_runtime import DittoPlugin, MemoryStore, OutputSink
+from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
 from ditto_runtime._components import Components
 
 from ._bundled import bundled
@@ -37,8 +37,9 @@ class WorkerPlugin(SimplePlugin):
         passthrough: Sequence[str] = (),
     ) -> None:
         self._settings = settings or Settings.load()
-        own = Components().add(*components)
-        found = Components().add(bundled(), *components)
+        own, found = Components().add(*components), Components().add(bundled())
+        _refuse_reserved_names(own, found)
+        found.add(*components)
         self._tools = Registry(found.tools.values(), self._settings.allowed_tools)
         for tool in own.tools.values():  # A faulty schema fails now, not in the first task.
             self._tools.schema(tool)
@@ -82,3 +83,18 @@ class WorkerPlugin(SimplePlugin):
             if not self._users and self._services is not None:
                 services, self._services = self._services, None
                 await services.close()
+
+
+def _refuse_reserved_names(own: Components, bundle: Components) -> None:
+    """A later release can then add tools without colliding with anyone's."""
+    for name, tool in own.tools.items():
+        if bundle.tools.get(name) is not tool and (name in bundle.tools or name.startswith("ditto_")):
+            whose = (
+                "a bundled tool's"
+                if name in bundle.tools
+                else "kept for bundled tools, as is any ditto_ name"
+            )
+            raise DittoError(
+                "DUPLICATE_NAME",
+                f'The name {name!r} is {whose}. Give yours another, as in @tool("my_{name}").',
+            )

@@ -211,6 +211,12 @@ def test_a_faulty_tool_is_refused_when_the_worker_starts(options, said, tmp_path
         WorkerPlugin(tool(name, **options)(function), settings=Settings.load(home=tmp_path))
 
 
+@pytest.mark.parametrize(("name", "said"), [("job_status", "a bundled tool's"), ("ditto_pay", "kept for")])
+def test_a_tool_cannot_take_one_of_the_librarys_names(name, said, tmp_path):
+    with pytest.raises(DittoError, match=f"DUPLICATE_NAME.*{name}.*{said}"):
+        WorkerPlugin(tool(name)(lambda: "done"), settings=Settings(home=tmp_path))
+
+
 def test_an_exceptions_secrets_reach_neither_the_model_nor_the_log(monkeypatch, tmp_path, caplog):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHOP_TOKEN", "planted-in-environment")
