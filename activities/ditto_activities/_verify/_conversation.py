@@ -16,14 +16,15 @@ def check_conversations(found: Folder) -> Sequence[str]:
     ids = {path.name.removesuffix(_SUFFIX) for path in found.root.glob(f"results/*{_SUFFIX}")}
     viewed = {path.stem.rpartition("-r")[0] for path in found.root.glob("inbox/*-r*.json")}
     ids |= {id for id in viewed if found.has(f"results/{id}.json")}
-    for id in sorted(ids):
+    named = sorted(filter(str.isprintable, ids))  # Any other file is merely extra.
+    for id in named:
         _check(found, id)
-    if ids:
+    if named:
         found.unchecked += [
             "The quotes in the views, and that the work's files are right: the turns and sources are not here.",
             "That the folder has every conversation and its newest revision.",
         ]
-    return sorted(ids)
+    return named
 
 
 def _check(found: Folder, id: str) -> None:

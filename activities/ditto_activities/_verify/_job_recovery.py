@@ -20,7 +20,7 @@ def check_job_recovery(found: Folder, manifest: Manifest | None) -> bool:
     evidence = {id: each for id, name in files.items() if (each := _evidence(found, name, id))}
     if evidence:
         found.checked.append(
-            f"That {counted(len(evidence), 'evidence ID')} match the tool, arguments and data."
+            f"{counted(len(evidence), 'evidence ID')}, against the tool, arguments and data."
         )
     names = [REPORT, MARKDOWN, *files.values()]
     receipt = None

@@ -51,6 +51,8 @@ def test_each_file_is_named_when_it_is_altered_missing_or_extra(out):
     assert_each_file_is_named(out, 14)
     (out / "artifacts" / "a-r4.md").touch()
     assert mismatches(out) == {("artifacts/a-r4.md", "extra")}
+    (out / "results" / "\udcff.manifest.json").touch()
+    assert ("results/?.manifest.json", "extra") in mismatches(out)
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,11 @@ async def test_artifact_tampered(ditto, start, model, stack):
     for file in result.files:  # What is lost, and not altered, is made again.
         (path.parents[1] / file.sha256[:2] / file.sha256).unlink(missing_ok=True)
     assert await completes(ditto, start, "visualization") == result
+
+    [saved] = await ditto.stores.memory.get(ditto.tenant, keys=[f"ditto/{result.task_id}/analysis/outcome"])
+    outcome = saved.content["outcome"]["sha256"]  # The files can be made again, but not the record of them.
+    (path.parents[1] / outcome[:2] / outcome).unlink()
+    assert (await refusal(start("visualization"))).startswith("EVIDENCE_ALTERED")
     assert len(model.requests) == 2
 
 
