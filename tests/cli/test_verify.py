@@ -19,7 +19,7 @@ async def test_verify_needs_no_server_and_its_exit_code_tells(serve, model, tmp_
         bare = {"DITTO_HOME": str(tmp_path / "home"), "PATH": ""}
         return subprocess.run(command, cwd=tmp_path, env=bare, capture_output=True, text=True, timeout=120)
 
-    good = verify("out", "orders.csv", "--source", "shop.sqlite", "--json")
+    good = verify("out", "orders.csv", "shop.sqlite", "--json")
     told = json.loads(good.stdout)
     assert (good.returncode, told["status"], told["unchecked"]) == (0, "verified", [])
 

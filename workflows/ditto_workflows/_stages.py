@@ -124,7 +124,7 @@ def ask_model(g: Builder[Question]) -> Ref[Sample]:
         schema=g.input.map(lambda it: it.reply_schema),
         generation=g.input.map(lambda it: Generation(temperature=it.temperature, max_tokens=it.max_tokens)),
         model=g.input.map(lambda it: it.model),
-        by_reference=g.input.map(lambda it: it.by_reference),  # type: ignore[arg-type, unused-ignore]
+        by_reference=g.input.map(lambda it: it.by_reference),
     )
 
 

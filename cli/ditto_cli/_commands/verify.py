@@ -14,8 +14,7 @@ _PATH = click.Path(path_type=Path)
 @command("verify")
 @click.argument("folder", type=_PATH, metavar="DIR")
 @click.argument("sources", nargs=-1, type=_PATH, metavar="[SOURCE]...")
-@click.option("--source", "more", multiple=True, type=_PATH, help="A file or folder that the task read.")
-async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tuple[Path, ...]) -> Payload:
+async def verify(out: Output, folder: Path, sources: tuple[Path, ...]) -> Payload:
     """Check the folder of a report or of conversations again, with no server and no model.
 
     It checks hashes, citations, evidence and numbers. Given a data or code task's sources, it also checks quoted
@@ -24,7 +23,7 @@ async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tup
     """
     from ditto_activities import verify_report
 
-    found = await asyncio.to_thread(verify_report, folder, [*sources, *more])
+    found = await asyncio.to_thread(verify_report, folder, sources)
     for sentence in found.checked:
         out.say([("Checked      ", "green"), sentence])
     for sentence in found.unchecked:
@@ -36,4 +35,4 @@ async def verify(out: Output, folder: Path, sources: tuple[Path, ...], more: tup
     verdict = f"{count} {'mismatch' if count == 1 else 'mismatches'}" if count else "No mismatch"
     out.say(f"{verdict} in {folder}.", "bold")
     out.exit_code = 0 if found.ok else 1
-    return {"status": "verified" if found.ok else "mismatch", "ok": found.ok, **found.model_dump()}
+    return {"status": "verified" if found.ok else "mismatch", **found.model_dump()}

@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from ditto_activities._jobs._browser import visit_portal
 from ditto_activities._jobs._case import Case
-from ditto_activities._jobs._service import State, ask, total_cents
+from ditto_activities._jobs._proof import total_cents
+from ditto_activities._jobs._service import State, ask
 from ditto_runtime import DittoError, ToolError
 from ditto_workflows.jobs import JobRequest
 from tests.workflows.jobs.browser import require_browser

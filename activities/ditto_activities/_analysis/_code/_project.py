@@ -33,6 +33,11 @@ async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, 
     from ..._repository._paths import list_files
 
     sources, artifacts = snapshots.sources, context.artifacts
+    if given := snapshots.request.read.model_dump(exclude_defaults=True):
+        flag = "--" + next(iter(given)).replace("_", "-")
+        raise DittoError(
+            "INVALID_INPUT", f"{flag} is for reading tables, and this mode reads a project. Leave it out."
+        )
     if any(source.kind == "folder" for source in sources):
         if len(sources) > 1:
             raise DittoError(

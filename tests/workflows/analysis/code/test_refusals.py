@@ -165,3 +165,11 @@ async def test_the_first_run_removes_an_abandoned_container(settings):
     left = api.create_container(settings.sandbox.image, ["true"], labels=_owners.labels(-60))["Id"]
     await Sandbox(settings.sandbox).run(["true"])
     assert not api.containers(all=True, filters={"id": left})
+
+
+async def test_options_for_reading_tables_are_refused_before_any_model_call(serve, model, tmp_path):
+    project = write(tmp_path / "p", DOUBLE)
+    async with serve() as ditto:
+        error = await run(ditto, "code_search", project, instruction="Find double.", read={"header_row": 2})
+    assert (error.code, model.requests) == ("INVALID_INPUT", [])
+    assert error.message.startswith("--header-row is for reading tables")
