@@ -4,20 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import ditto_activities
-from ditto_activities import export_files
+from ditto_activities import export_files, store_source
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.analysis import Mode, Request, Result, Source
 
 from ._display import show_report
 from ._options import Payload
 from ._output import Output
-from ._results import default_folder
+from ._results import default_folder, located, name_report
 
 if TYPE_CHECKING:
     from ._session import Session
-
-_FILES_NAMED = 12
 
 
 def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
@@ -38,7 +35,7 @@ async def analyse(
     folder: Path | None,
     stop_after: str | None = None,
 ) -> Payload:
-    sources = tuple([await ditto_activities.store_source(path, session.artifacts) for path in paths])
+    sources = tuple([await store_source(path, session.artifacts) for path in paths])
     result = await session.run(
         mode.run, request.model_copy(update={"sources": sources}), stop_after=stop_after
     )
@@ -56,11 +53,7 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
         raise DittoError(error.code, f"{error.message} {hint}") from None
     if not out.json:
         await show_report(out, report, artifacts)
-        others = [file.file for file in result.files if file.file != "report.html"]
-        more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
-        out.say()
-        out.say([("Report  ", "bold"), str(folder / "report.html")])
-        out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
+        name_report(out, folder, "report.html", result.files)
     return {
         "task_id": result.task_id,
         "status": result.status,
@@ -70,5 +63,5 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
         "outcome": report.outcome,
         "interpretation": report.interpretation,
         "notes": report.notes,
-        "files": [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in result.files],
+        "files": located(result.files, folder),
     }

@@ -19,7 +19,7 @@ from ditto_workflows.conversation import Application, Conversation, Setup, State
 from ._lines import Line
 from ._options import Payload
 from ._output import dittoctl
-from ._results import default_folder
+from ._results import default_folder, located
 from ._session import Session
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
@@ -58,7 +58,7 @@ class Chat:
         return {
             "task_id": state.id,
             **state.model_dump(mode="json", exclude={"id"}),
-            "files": [{**file.model_dump(), "path": str(self._folder / file.file)} for file in state.files],
+            "files": located(state.files, self._folder),
             "directory": str(self._folder),
         }
 

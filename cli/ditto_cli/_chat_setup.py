@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-import ditto_activities
 from ditto_activities import Settings
 from ditto_activities._conversation._release import store_release_source
 from ditto_runtime import Artifacts, DittoError
@@ -56,7 +55,9 @@ async def make_setup(
 
             fields["source"] = {"sha256": (await artifacts.put(SOURCE)).sha256}
     elif paths:
-        fields["sources"] = [await ditto_activities.store_source(path, artifacts) for path in paths]
+        from ditto_activities import store_source
+
+        fields["sources"] = [await store_source(path, artifacts) for path in paths]
     flags = {"sources": "--source", "mode": "--mode"}
     known = application.setup.model_fields
     for name, flag in flags.items():

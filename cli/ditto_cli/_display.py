@@ -24,10 +24,10 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
         parameters = report.plan.arguments.get("parameters")
         out.say()
         out.paragraph(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim")
-    show_value(out, _gist(report.outcome.tool, report.outcome.result))
+    _show_value(out, _gist(report.outcome.tool, report.outcome.result))
     for file in report.outcome.files:
         if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
-            show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
+            _show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
     reading = [note for note in report.notes if note not in report.outcome.notes]
     if len(reading) > _NOTES:
         reading[_NOTES:] = [f"The report has {len(reading) - _NOTES} more notes."]
@@ -66,11 +66,11 @@ def _gist(tool: str, result: Any) -> Any:
     return result
 
 
-def show_value(out: Output, value: Any, title: str = "") -> None:
+def _show_value(out: Output, value: Any) -> None:
     """Print JSON data: lists of records and `columns` with `rows` as tables, and the rest as named values."""
     facts: list[tuple[str, Any]] = []
     tables: list[tuple[str, list[str], list[list[Any]]]] = []
-    _sort(value, title, facts, tables)
+    _sort(value, "", facts, tables)
     for name, columns, rows in tables:
         out.say()
         if name:
@@ -93,7 +93,7 @@ def show_value(out: Output, value: Any, title: str = "") -> None:
             out.say(f"Showing {2 * _ROWS} of {len(facts):,} values.", "dim")
 
 
-def show_diff(out: Output, diff: str) -> None:
+def _show_diff(out: Output, diff: str) -> None:
     lines = diff.removesuffix("\n").split("\n")
     out.say()
     for line in lines[:_DIFF_LINES]:

@@ -68,7 +68,7 @@ async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any],
             out.note(earlier if own_worker else block.describe(), "yellow")
 
 
-def describe_spent(spent: Spent) -> str:
+def _describe_spent(spent: Spent) -> str:
     calls = f"{spent.model_calls} {'scripted ' * spent.scripted}model call{'s' * (spent.model_calls != 1)}"
     tokens = spent.usage.input_tokens + spent.usage.output_tokens
     return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
@@ -132,7 +132,7 @@ class _View:
     def conclude(self) -> None:
         if progress := self._progress:
             took = f"Done in {time.monotonic() - self._began:.1f} s"
-            self._out.note([("✓ ", "green"), (f"{took}, {describe_spent(progress.spent)}", "dim")])
+            self._out.note([("✓ ", "green"), (f"{took}, {_describe_spent(progress.spent)}", "dim")])
 
     def _labels(self) -> list[Line]:
         labels: list[Line] = [step.label for step in self._steps if step.status == "started"]

@@ -8,6 +8,7 @@ from ditto_workflows.jobs import JobResult
 
 from ._options import Payload
 from ._output import Output
+from ._results import located, name_report
 
 
 async def present_job(
@@ -30,13 +31,9 @@ async def present_job(
         out.say(remark)
     if report.scripted:
         out.say("The model was scripted.", "yellow")
-    out.say()
-    out.say([("Report  ", "bold"), str(folder / "report.md")])
-    others = [file.file for file in result.files if file.file != "report.md"]
-    beside = dict.fromkeys("".join(name.partition("/")[:2]) for name in others)
-    out.say(f"        beside {', '.join(beside)}", "dim")
+    name_report(out, folder, "report.md", result.files)
     return {
         "task_id": result.task_id,
         **report.model_dump(mode="json", exclude={"format", "request_id"}),
-        "files": [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in result.files],
+        "files": located(result.files, folder),
     }

@@ -1,7 +1,7 @@
 """Presents a finished task as the command that ran it would."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,29 @@ from pydantic import ValidationError
 
 from ditto_activities import Settings, Stores
 from ditto_runtime import Artifacts
+from ditto_workflows import File
 
 from ._options import Payload
 from ._output import Output
 
+_FILES_NAMED = 12
+
 
 def default_folder(settings: Settings, tenant: str, task_id: str) -> Path:
     return settings.home / "output" / tenant / task_id
+
+
+def located(files: Sequence[File], folder: Path) -> list[Payload]:
+    return [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in files]
+
+
+def name_report(out: Output, folder: Path, report: str, files: Sequence[File]) -> None:
+    """Say where the report is, and which files and folders are beside it."""
+    others = [*dict.fromkeys("".join(file.file.partition("/")[:2]) for file in files if file.file != report)]
+    more = f" and {len(others) - _FILES_NAMED} more" if len(others) > _FILES_NAMED else ""
+    out.say()
+    out.say([("Report  ", "bold"), str(folder / report)])
+    out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
 
 
 async def present_any(

@@ -120,7 +120,7 @@ async def task_session(
 
             settings = settings.model_copy(update=held.enter_context(ScriptedModel(script)).settings)
         elif own and needs_model:
-            check_model(settings, flags.model)
+            _check_model(settings, flags.model)
         out.note(f"Task {flags.id}", "bold")
         if scripted:
             out.note(_SCRIPTED, "yellow")
@@ -156,7 +156,7 @@ async def task_session(
         yield Session(out, flags, connection, ditto, stores, scripted, own)
 
 
-def check_model(settings: Settings, name: str | None) -> None:
+def _check_model(settings: Settings, name: str | None) -> None:
     """Raise, saying how to configure one, unless the settings describe the model. Nothing is sent."""
     from ditto_activities._providers._endpoint import find_endpoint
 

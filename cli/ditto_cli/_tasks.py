@@ -62,9 +62,9 @@ class Found:
         if self.info.task_queue != own_queue(self.tenant, self.handle.id):
             # A worker with no activities would fail the local activities of the queue's other tasks.
             return f"It ends when a worker next serves the task queue {self.info.task_queue}, as `dittoctl dev` does."
-        from ._unserved import is_loaded, workflow_worker
+        from ._unserved import find_loop, workflow_worker
 
-        if not is_loaded(self):
+        if find_loop(self) is None:
             return f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
         async with workflow_worker(self):
             return await self._end()

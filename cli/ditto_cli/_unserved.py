@@ -24,20 +24,39 @@ async def _refuse(arguments: Sequence[RawValue]) -> None:
     raise DittoError("CANCELLED", "The task was cancelled.")
 
 
-def _workflows(task: Found) -> dict[str, type]:
-    return Components().add(bundled(), *task.modules).workflows
+def _bundled_loop(name: str) -> object:
+    """Load only the family that could have a workflow of this type."""
+    if name == "ditto.agent":
+        from ditto_workflows.agent import AgentLoop
+
+        return AgentLoop
+    if name == "ditto.job_recovery":
+        from ditto_workflows.jobs import JobRecovery
+
+        return JobRecovery
+    if name.startswith("ditto.chat."):
+        from ditto_workflows.release import RELEASE
+
+        return RELEASE
+    from ditto_workflows.analysis import MODES
+
+    return MODES.get(name.removeprefix("ditto."), ())
 
 
-def is_loaded(task: Found) -> bool:
-    return task.info.workflow in _workflows(task)
+def find_loop(task: Found) -> type | None:
+    """Give the task's workflow class, if it is bundled or named with --load."""
+    name = task.info.workflow
+    return Components().add(*task.modules).workflows.get(name) or (
+        Components().add(_bundled_loop(name)).workflows.get(name)
+    )
 
 
 def workflow_worker(task: Found) -> Worker:
-    """Make a worker that can take a cancelled task to its end."""
+    """Make a worker that can take a cancelled task to its end, with children of any family."""
     return Worker(
         task.connection.client,
         task_queue=task.info.task_queue,
-        plugins=[DittoPlugin(*_workflows(task).values())],
+        plugins=[DittoPlugin(bundled(), *task.modules)],
         activities=[_refuse],
         no_remote_activities=True,
         disable_eager_activity_execution=True,
@@ -45,13 +64,13 @@ def workflow_worker(task: Found) -> Worker:
 
 
 async def replayed_progress(task: Found) -> Progress | None:
-    if not is_loaded(task):
+    if (loop := find_loop(task)) is None:
         raise DittoError(
             "NO_WORKER",
             f"No worker can say where task {task.handle.id} is. Name the file of {task.info.workflow} with --load.",
         )
     history = await task.handle.workflow.fetch_history()
-    progress = await replay_progress(history, *task.modules)
+    progress = await replay_progress(history, loop)
     if progress is None:
         return None
     answered: list[str] = []  # Signals that no worker has seen are answers all the same.

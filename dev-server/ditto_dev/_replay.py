@@ -43,7 +43,7 @@ async def replay(path: str | os.PathLike[str], *components: object) -> list[Path
     files = sorted(Path(path).rglob("*.json")) if Path(path).is_dir() else [Path(path)]
     if not files:
         raise DittoError("INVALID_INPUT", f"{path} has no histories. Save some with `dittoctl history`.")
-    replayer = _replayer(components)
+    replayer = _replayer((bundled(), *components))
     for file in files:
         await _match(replayer, _read(file), file)
     return files
@@ -52,7 +52,8 @@ async def replay(path: str | os.PathLike[str], *components: object) -> list[Path
 async def replay_progress(history: WorkflowHistory, *components: object) -> Progress | None:
     """Work out where a task is without a worker, so that nothing runs and nothing is sent.
 
-    None means that no worker has begun it. Code that does not match raises `REPLAY_MISMATCH`.
+    None means that no worker has begun it. `components` must hold its workflow, bundled or not, and code that
+    does not match raises `REPLAY_MISMATCH`.
     """
     if not any(event.HasField("workflow_task_completed_event_attributes") for event in history.events):
         return None
@@ -90,7 +91,7 @@ async def replay_progress(history: WorkflowHistory, *components: object) -> Prog
 def _replayer(components: tuple[object, ...], *interceptors: worker.Interceptor) -> Replayer:
     # Nothing is stored, so the reason for a mismatch stays readable.
     converter = replace(data_converter(), failure_converter_class=DefaultFailureConverter)
-    plugin = DittoPlugin(bundled(), *components)
+    plugin = DittoPlugin(*components)
     return Replayer(workflows=[], plugins=[plugin], data_converter=converter, interceptors=interceptors)
 
 

@@ -69,3 +69,10 @@ def test_secrets_stay_out_of_repr():
 def test_settings_do_not_import_httpx():
     code = "import sys, ditto_activities._settings; sys.exit('httpx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_section_is_merged_key_by_key(monkeypatch):
+    Path("ditto.yaml").write_text("sandbox: {cpus: 1, memory_mb: 64}\n")
+    monkeypatch.setenv("DITTO_SANDBOX", '{"memory_mb": 128, "processes": 32}')
+    sandbox = Settings.load(sandbox={"processes": 64}).sandbox
+    assert (sandbox.cpus, sandbox.memory_mb, sandbox.processes) == (1, 128, 64)

@@ -5,23 +5,13 @@ import json
 import os
 import signal
 import sys
-import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support import until
+
 DITTOCTL = Path(sys.executable).with_name("dittoctl")
-
-
-async def until(condition, seconds=120):
-    """Wait for a plain or async function to give something true, and return that."""
-    deadline = time.monotonic() + seconds
-    while True:
-        value = condition()
-        if value := (await value if asyncio.iscoroutine(value) else value):
-            return value
-        assert time.monotonic() < deadline, "The condition never held."
-        await asyncio.sleep(0.05)
 
 
 class Running:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 
+from ditto_dev._demos._conversation import SOURCE
 from tests.cli.driver import Cli
 from tests.workflows.analysis.shop import PLAN, make_shop
 
@@ -33,6 +34,7 @@ async def test_help_imports_no_library_but_click(tmp_path):
 async def test_a_client_loads_no_worker_and_only_its_own_family(stack, serve, model, tenant, tmp_path):
     model.script = lambda request: "Done."
     (tmp_path / "plan.json").write_text(json.dumps(PLAN))
+    (tmp_path / "source.json").write_text(SOURCE)
     cli = Cli(stack.home, tmp_path, {"PYTHONVERBOSE": "1", "DITTO_TASK_QUEUE": tenant})
     flags = ("--tenant", tenant, "--json")
     query = ("run", "query", *make_shop(tmp_path), "--plan", "plan.json", "--no-explain")
@@ -40,6 +42,7 @@ async def test_a_client_loads_no_worker_and_only_its_own_family(stack, serve, mo
         started = await asyncio.gather(
             imports(cli, "agent", "Go.", "--id", "a", "--layout", "inline", *flags),
             imports(cli, *query, "--id", "q", "--layout", "inline", *flags),
+            imports(cli, "chat", "c", "--source", "source.json", *flags),
         )
         inspected = await asyncio.gather(
             imports(cli, "result", "a", *flags),
@@ -48,6 +51,9 @@ async def test_a_client_loads_no_worker_and_only_its_own_family(stack, serve, mo
             *[imports(cli, command, "a", *flags) for command in ("status", "cancel", "receipts")],
             imports(cli, "approve", "a", *flags, code=2),
         )
-    loaded = [*started, *inspected]
-    assert [families(each) for each in loaded] == [{"agent"}, {"analysis"}] * 2 + [set()] * 5
-    assert [sorted(each.intersection(UNUSED)) for each in loaded] == [[]] * 9
+    replayed = await imports(cli, "status", "a", *flags)
+    assert [families(each) for each in started] == [{"agent"}, {"analysis"}, {"conversation", "release"}]
+    assert [families(each) for each in inspected] == [{"agent"}, {"analysis"}] + [set()] * 5
+    assert families(replayed) == {"agent"}
+    for each in (*started, *inspected):
+        assert each.intersection((*UNUSED, "temporalio.worker")) == set()

@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 
-from tests.cli.driver import DITTOCTL, Cli, until
+from tests.cli.driver import DITTOCTL, Cli
+from tests.support import until
 from tests.workflows.analysis.shop import PLAN, make_shop
 
 MODE = """

@@ -8,7 +8,8 @@ import threading
 from pathlib import Path
 
 from ditto_activities._programs import find_program
-from tests.cli.driver import Cli, Running, until
+from tests.cli.driver import Cli, Running
+from tests.support import until
 from tests.workflows.agent.desk import calls
 from tests.workflows.analysis.shop import QUESTION, make_shop, replies
 

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from ditto_dev._stack import Stack
-from tests.cli.driver import Cli, until
+from tests.cli.driver import Cli
+from tests.support import until
 from tests.workflows.analysis.shop import PLAN, QUESTION, ROWS, answer, make_shop, plan, replies
 
 QUERY = ("run", "query", "shop.sqlite", "orders.csv", "-i", QUESTION)

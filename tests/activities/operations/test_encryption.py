@@ -15,7 +15,7 @@ from ditto_dev._connection import connect
 from ditto_runtime import Ditto, DittoError
 from tests.activities.operations import plans
 from tests.activities.operations.plans import Chore, ChoreLoop
-from tests.cli.driver import until
+from tests.support import until
 
 OLD, NEW = (f"{name}:{base64.b64encode(name[0].encode() * 32).decode()}" for name in ("old", "new"))
 

@@ -16,8 +16,9 @@ from ditto_workflows.analysis import MODES
 from tests.activities.operations import plans
 from tests.activities.operations.plans import Chore, ChoreLoop
 from tests.activities.operations.test_encryption import OLD
-from tests.cli.driver import Cli, until
+from tests.cli.driver import Cli
 from tests.servers import PostgresServer
+from tests.support import until
 from tests.workflows.analysis.shop import make_shop, replies, request_for
 
 NOW = timedelta()

@@ -21,8 +21,9 @@ from ditto_workflows.analysis import MODES
 from tests.activities.operations import plans
 from tests.activities.operations.fronts import otlp_receiver, tls_proxy
 from tests.activities.operations.plans import Chore, ChoreLoop, SpreadLoop
-from tests.cli.driver import Cli, until
+from tests.cli.driver import Cli
 from tests.servers import free_ports
+from tests.support import until
 from tests.workflows.analysis.shop import make_shop, replies, request_for
 
 KEY = "sk-planted-7c1f0e5b9a3d4e68"
