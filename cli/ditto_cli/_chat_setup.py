@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from ditto_activities import Settings
-from ditto_activities._conversation._release import store_release_source
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.conversation import Application, Setup
 from ditto_workflows.release import RELEASE, ReleaseSetup
@@ -49,6 +48,8 @@ async def make_setup(
         pinned = fields.get("source")
         # The same path again keeps the pin, so that an edit shows as drift and not as another conversation.
         if paths and not (isinstance(pinned, dict) and pinned.get("path") == str(paths[0].absolute())):
+            from ditto_activities._conversation._release import store_release_source
+
             fields["source"] = await store_release_source(paths[0], artifacts)
         elif pinned is None:
             from ditto_dev._demos._conversation import SOURCE

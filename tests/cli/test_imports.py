@@ -39,21 +39,26 @@ async def test_a_client_loads_no_worker_and_only_its_own_family(stack, serve, mo
     flags = ("--tenant", tenant, "--json")
     query = ("run", "query", *make_shop(tmp_path), "--plan", "plan.json", "--no-explain")
     async with serve():
-        started = await asyncio.gather(
+        *started, _ = await asyncio.gather(
             imports(cli, "agent", "Go.", "--id", "a", "--layout", "inline", *flags),
             imports(cli, *query, "--id", "q", "--layout", "inline", *flags),
-            imports(cli, "chat", "c", "--source", "source.json", *flags),
+            cli.run("chat", "c", "--source", "source.json", *flags),
         )
         inspected = await asyncio.gather(
             imports(cli, "result", "a", *flags),
             imports(cli, "result", "q", *flags),
+            imports(cli, "chat", "c", *flags),
             imports(cli, "list", *flags),
             *[imports(cli, command, "a", *flags) for command in ("status", "cancel", "receipts")],
             imports(cli, "approve", "a", *flags, code=2),
         )
     replayed = await imports(cli, "status", "a", *flags)
-    assert [families(each) for each in started] == [{"agent"}, {"analysis"}, {"conversation", "release"}]
-    assert [families(each) for each in inspected] == [{"agent"}, {"analysis"}] + [set()] * 5
+    assert [families(each) for each in started] == [{"agent"}, {"analysis"}]
+    assert [families(each) for each in inspected] == [
+        {"agent"},
+        {"analysis"},
+        {"conversation", "release"},
+    ] + [set()] * 5
     assert families(replayed) == {"agent"}
     for each in (*started, *inspected):
         assert each.intersection((*UNUSED, "temporalio.worker")) == set()
