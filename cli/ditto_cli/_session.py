@@ -47,12 +47,13 @@ class Session:
         """Start or join the task. `options` are those of `Ditto.start` that the flags do not give."""
         flags = self.flags
         model = None if self.scripted else flags.model
-        handle: TaskHandle[Any] = await self.ditto.start(
-            loop, input, id=flags.id, model=model, layout=flags.layout, **options
-        )
+        # Said from now on, since Temporal may have the task before its answer arrives.
         self.out.if_interrupted = (
             f"Task {flags.id} is kept.\n  Resume: {_again(flags.id)}\n"
             f"  Cancel: {dittoctl('cancel', flags.id, tenant=flags.tenant)}"
+        )
+        handle: TaskHandle[Any] = await self.ditto.start(
+            loop, input, id=flags.id, model=model, layout=flags.layout, **options
         )
         return handle
 

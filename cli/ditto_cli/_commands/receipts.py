@@ -21,7 +21,7 @@ async def receipts(out: Output, id: str, tenant: str) -> Payload:
     out.table(
         ["Key", "Tool", "Effect", "State"],
         [[r.key, r.tool, r.effect, r.state] for r in found],
-        f"Task {id} has had no effect.",
+        f"Task {id} has no receipts.",
     )
     for receipt in found:
         if receipt.state == "unknown":
