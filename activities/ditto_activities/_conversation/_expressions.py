@@ -10,8 +10,6 @@ from typing import Any
 
 from ditto_workflows.conversation import Heard
 
-from .._evidence._number_words import spelled_numbers
-
 HAN_DIGITS = "零一二两三四五六七八九"
 HAN_NUMERALS = HAN_DIGITS + "十百千万亿"
 
@@ -55,6 +53,8 @@ def find(
 
 def number(text: str) -> Decimal | None:
     """Read digits, or a number spelled in English or Chinese. "二三十" (twenty or thirty) is no number."""
+    from .._evidence._number_words import spelled_numbers  # Its package loads the analysis family.
+
     if re.fullmatch(r"(\d{1,3}(,\d{3})+|\d+)?(\.\d+)?", text):
         return Decimal(text.replace(",", "")) if text else None
     if re.search(f"[{HAN_DIGITS[1:]}]{{2}}", text.partition("点")[0]):
