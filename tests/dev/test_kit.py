@@ -17,9 +17,8 @@ from ditto_dev import (
     save_histories,
 )
 from ditto_runtime import DittoError, tool
-from tests.activities.dispatch.plans import until
 from tests.dev.shop import Ledger, Shop, careful, honest, liar
-from tests.support import ROOT
+from tests.support import ROOT, until
 
 OWNER = """
 import asyncio, sys

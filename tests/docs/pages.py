@@ -21,7 +21,7 @@ def block(page, marker):
 
 async def execute(code, *modules, **names):
     """Run code, which may await, among the names of `modules` and `names`. Give the names afterwards."""
-    scope = {name: value for module in modules for name, value in vars(module).items()} | names
+    scope = {name: getattr(module, name) for module in modules for name in dir(module)} | names
     pending = eval(compile(code, "<docs>", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), scope)
     if inspect.iscoroutine(pending):
         await pending

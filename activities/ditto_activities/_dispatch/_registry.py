@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any, get_args
 
 from ditto_runtime import DittoError, FunctionTool, Tool, ToolError
@@ -42,8 +43,11 @@ class Registry:
             if name not in offered:
                 raise ToolError.not_found(name[:100], list(offered))
         elif name not in self._tools:
+            near = "".join(f" Did you mean {each}?" for each in get_close_matches(name, self._tools, 1))
             raise ToolError(
-                f"This worker has no tool {name}. Give it to the worker's plugin.", kind="NotFound"
+                f"This worker has no tool {name}.{near} Give yours to its WorkerPlugin, or name their file "
+                "with dittoctl's --tools or --load.",
+                kind="NotFound",
             )
         elif not self._permits(self._tools[name]):
             raise ToolError(f"Tool {name} is not in this worker's allowed_tools.", kind="Permission")

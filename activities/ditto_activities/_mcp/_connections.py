@@ -221,6 +221,6 @@ async def _import_sdk() -> None:
         sdk = None
     if not hasattr(sdk, "Client"):
         raise DittoError(
-            "MCP_NOT_INSTALLED",
+            "MISSING_DEPENDENCY",
             "MCP needs version 2 of its SDK on the worker: pip install 'ditto-runtime[mcp]'",
         )
