@@ -11,6 +11,8 @@ import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
+
 INLINE, STAGED, EMPTY = "Ditto `inline`", "Ditto `staged`", "Empty workflows"
 BARE, PYDANTIC = "Bare Temporal", "Pydantic AI"
 PEERS = {
@@ -63,6 +65,7 @@ class Arena(ExitStack):
     def __init__(self, stack, home, peers, ours, theirs):
         super().__init__()
         self.home, self.ours, self.theirs, self.running = home, ours, theirs, {}
+        self._server = psutil.Process(stack.pids["temporal"])
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.mock = f"http://127.0.0.1:{port}"
@@ -86,6 +89,10 @@ class Arena(ExitStack):
             self.running[name] = self.start(name, state, variant=variant)
             self.running[name].ask("task")
         return self.running[name]
+
+    def server_cpu(self):
+        """Give the seconds of CPU that Temporal's server has used."""
+        return sum(self._server.cpu_times()[:2])
 
     def new_state(self):
         return tempfile.mkdtemp(dir=self.home)

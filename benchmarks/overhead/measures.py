@@ -42,9 +42,16 @@ def staged(arena, quick):
 
 def load(arena, quick):
     ready = {name: arena[name] for name in (INLINE, *PEERS)}
-    samples = _in_turns(list(ready), 1 if quick else 6, lambda name: ready[name].ask("timed", WIDTH))
+
+    def timed(name):
+        before = arena.server_cpu()
+        return ready[name].ask("timed", WIDTH) | {"server": (arena.server_cpu() - before) / WIDTH}
+
+    samples = _in_turns(list(ready), 1 if quick else 6, timed)
     return {
         "throughput": _medians(samples, lambda s: WIDTH / s["seconds"]),
+        "load_cpu": _medians(samples, lambda s: s["cpu"] * 1000),
+        "server_cpu": _medians(samples, lambda s: s["server"] * 1000),
         "memory": {name: max(s["rss"] for s in taken) / 1e6 for name, taken in samples.items()},
     }
 

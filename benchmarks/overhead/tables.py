@@ -9,6 +9,8 @@ _ROWS = {
     "latency": ("Latency, ms", 0),
     "cpu": ("Worker CPU for a task, ms", 0),
     "throughput": ("Tasks per second, 50 at once", 1),
+    "load_cpu": ("Worker CPU for a task under load, ms", 0),
+    "server_cpu": ("Temporal server's CPU for a task under load, ms", 0),
     "memory": ("Worker memory under load, MB", 0),
     "history": ("History at 50 turns of 4 KB, KB", 0),
     "recovery": ("From a kill to the next step, s", 1),
