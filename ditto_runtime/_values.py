@@ -2,11 +2,25 @@
 
 import hashlib
 import json
-from typing import Annotated, Any
+import sys
+from typing import Annotated, Any, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
+from temporalio import workflow
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+_KNOWN_PACKAGES = {
+    *("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev", "ditto_cli", "pydantic"),
+    *sys.stdlib_module_names,
+}
+
+
+def _has_users_type(kind: Any) -> bool:
+    if isinstance(kind, type) and kind.__module__.partition(".")[0] not in _KNOWN_PACKAGES:
+        return True
+    arguments = get_args(kind) or getattr(kind, "__pydantic_generic_metadata__", {}).get("args", ())
+    return any(map(_has_users_type, arguments))
 
 
 class Value(BaseModel):
@@ -14,6 +28,14 @@ class Value(BaseModel):
 
     # Built on first use, since a process uses few of the many shapes that it imports.
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        # A user's is built at once. Its first use may be in the sandbox, which does not see every module that it
+        # passes through, and so cannot resolve their annotations. What the sandbox itself defines can wait.
+        super().__pydantic_init_subclass__(**kwargs)
+        if _has_users_type(cls) and not workflow.unsafe.in_sandbox():
+            cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
 
 
 class Artifact(Value):
