@@ -11,7 +11,7 @@ from ditto_workflows.conversation._graphs import record_key
 from ditto_workflows.conversation._protocol import Record
 
 from .._export import update_folder
-from .._reports._manifest import manifest, pretty
+from .._reports._manifest import Manifest, manifest, pretty, renderer
 from ._page import render_view
 
 
@@ -40,14 +40,25 @@ async def export_conversation(
     Conversations may share a folder, and each grows, so each has a manifest of its own in `results/`.
     """
     id = state.id
-    made: list[File] = []
+    listed_at = f"results/{id}.manifest.json"
+    has_old_pages = _has_other_renderer(folder / listed_at)
+    once: list[File] = []
+    replacing: list[File] = []
     async for record in read_archives(memory, tenant, id):
-        made += record.files
+        once += record.files
         if view := record.view:
-            for suffix, page in (("json", pretty(view.model_dump(mode="json"))), ("md", render_view(view))):
-                made.append(await File.put(artifacts, f"inbox/{id}-r{view.revision}.{suffix}", page))
-    files = {each.file: each for each in made}.values()
-    latest = await File.put(artifacts, f"results/{id}.json", pretty(state.model_dump(mode="json")))
-    listing = manifest("conversation", id, [*files, latest])
-    replacing = latest, await File.put(artifacts, f"results/{id}.manifest.json", listing)
-    await update_folder(files, replacing, artifacts, folder)
+            stem = f"inbox/{id}-r{view.revision}"
+            once.append(await File.put(artifacts, f"{stem}.json", pretty(view.model_dump(mode="json"))))
+            page = await File.put(artifacts, f"{stem}.md", render_view(view))
+            (replacing if has_old_pages else once).append(page)
+    replacing.append(await File.put(artifacts, f"results/{id}.json", pretty(state.model_dump(mode="json"))))
+    listing = manifest("conversation", id, dict.fromkeys([*once, *replacing]))
+    await update_folder(once, [*replacing, await File.put(artifacts, listed_at, listing)], artifacts, folder)
+
+
+def _has_other_renderer(listing: Path) -> bool:
+    """A conversation can outlive a release, and then its earlier pages are laid out again."""
+    try:
+        return Manifest.model_validate_json(listing.read_bytes()).renderer != renderer("conversation")
+    except (OSError, ValueError):
+        return False

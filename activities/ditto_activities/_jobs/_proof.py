@@ -75,6 +75,8 @@ def contradiction(
         recorded = evidence[seen.evidence_id or ""]
         if (recorded.tool, recorded.data) != (seen.tool, seen.data):
             return f"What it says that {seen.tool} gave is not what the evidence {recorded.id[:12]} holds."
+    if any(each.arguments.get("job_id", report.job_id) != report.job_id for each in evidence.values()):
+        return "Its evidence is about another job."
     if receipt is None:
         concludes = report.status != "partial" or report.total_cents is not None or report.evidence_ids
         return "It has a conclusion without a receipt." if concludes else None

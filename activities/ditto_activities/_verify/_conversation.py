@@ -54,8 +54,13 @@ def _check(found: Folder, id: str) -> None:
     if state := found.load(latest, State):
         needed += [f"inbox/{id}-r{state.memory_revision}.json"] * (state.memory_revision > 0)
         shown = views.get(state.revision)
-        if shown and state.view and (shown.kind, shown.token) != (state.status, token_of(state.view)):
-            found.fault(latest, "altered", f"It does not have the view of revision {state.revision}.")
+        # A state that was read before its revision ended has no view, though the folder may.
+        if shown and (state.view or state.memory_revision == state.revision):
+            told = state.view and state.view.model_copy(update={"delivered": shown.delivered})
+            if (told, state.status) != (shown, shown.kind):
+                found.fault(latest, "altered", f"It does not have the view of revision {state.revision}.")
+            elif odd := [file for file in state.files if file not in manifest.files]:
+                found.fault(odd[0].file, "altered", f"It is not the file that {latest} names.")
     found.check_manifest(listing, manifest, "conversation", id, [*listed, *needed])
     if views:
         parts = "token, file and page" if renders else "token and file"

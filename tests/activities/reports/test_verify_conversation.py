@@ -2,18 +2,22 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 
-from ditto_activities import Settings, verify_report
+from ditto_activities import Settings, Stores, verify_report
 from ditto_activities._conversation._folder import export_conversation
 from ditto_dev import ScriptedModel, embedded
 from ditto_dev._demos._conversation import analyse
+from ditto_runtime import DittoError
+from ditto_workflows.conversation import State
 from tests.activities.reports.folders import assert_each_file_is_named, mend_manifest, mismatches, replace
 from tests.activities.reports.pages import make_report
 from tests.workflows.conversation.talks import CORRECTION, REST, VAGUE, talk
 
 MANIFEST = "results/a.manifest.json"
+TENANT = "verify-talks"
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +25,7 @@ async def delivered(stack, tmp_path_factory):
     base = tmp_path_factory.mktemp("talks")
     with ScriptedModel(analyse) as model:
         settings = Settings.load(home=stack.home, workspace=base, **model.settings)
-        async with embedded(settings=settings, tenant="verify-talks", task_queue="verify-talks") as ditto:
+        async with embedded(settings=settings, tenant=TENANT, task_queue=TENANT) as ditto:
             for id, text in [("a", VAGUE), ("a-r1", VAGUE), ("a", REST), ("a", CORRECTION)]:
                 state = await talk(ditto, base, id).send(text)
                 await export_conversation(
@@ -76,6 +80,33 @@ def test_the_newest_view_cannot_be_dropped_while_the_state_names_it(out):
     files = json.loads((out / MANIFEST).read_bytes())["files"]
     mend_manifest(out, MANIFEST, files=[each for each in files if "a-r3" not in each["file"]])
     assert mismatches(out) == {(MANIFEST, "altered")}
+
+
+def test_the_state_must_keep_its_view_its_token_and_its_files(out):
+    path = out / "results/a.json"
+    state = json.loads(path.read_bytes())
+    [file] = state["files"]
+    for changes, blamed in [
+        ({"view": None}, "results/a.json"),
+        ({"view": state["view"] | {"token": "0" * 64}}, "results/a.json"),
+        ({"files": [file | {"sha256": "0" * 64}]}, file["file"]),
+    ]:
+        path.write_text(json.dumps(state | changes))
+        mend_manifest(out, MANIFEST)
+        assert mismatches(out) == {(blamed, "altered")}
+
+
+async def test_a_later_release_lays_out_again_the_pages_of_a_conversation_that_goes_on(out, stack, delivered):
+    state = State.model_validate_json((out / "results/a.json").read_bytes())
+    (out / "inbox/a-r1.md").write_text("Another layout.")
+    async with await Stores.open(Settings.load(home=stack.home)) as stores:
+        export = partial(export_conversation, state, stores.memory, stores.artifacts(TENANT), TENANT, out)
+        with pytest.raises(DittoError, match=r"OUTPUT_CONFLICT.*a-r1\.md"):
+            await export()
+        mend_manifest(out, MANIFEST, renderer="earlier")
+        await export()
+    assert (out / "inbox/a-r1.md").read_bytes() == (delivered / "inbox/a-r1.md").read_bytes()
+    assert mismatches(out) == set()
 
 
 def test_a_report_in_the_same_folder_is_checked_too(out):

@@ -107,6 +107,12 @@ def test_a_forged_csv_under_its_own_id_must_still_multiply_out(out):
     assert "not the quantity times the unit price" in why(out)
 
 
+def test_a_report_cannot_be_given_to_another_job(out):
+    shutil.rmtree(out / "verification")
+    forge(out, verification_id=None, status="partial", total_cents=None, evidence_ids=[], job_id="other")
+    assert "about another job" in why(out)
+
+
 def test_a_conclusion_needs_its_receipt_and_its_evidence(out):
     forge(out, with_receipt=True, evidence_ids=[read(out)["turns"][0]["observations"][0]["evidence_id"]])
     assert "No evidence_id from the tool that fetches" in why(out)

@@ -137,6 +137,7 @@ class Reading(Value):
 class View(Value):
     """What one revision shows the user. `token` ties a reply to it, and is not authentication."""
 
+    # Tokens and exported files hold every field, so a new one must be left out while it has its default.
     session_id: str
     revision: int
     kind: Stage
