@@ -27,7 +27,12 @@ async def update_folder(
     """Export `once`, and then put each of `replacing` in the place of whatever has its name."""
     root = Path(folder).resolve()
     try:
-        targets = {_target(root, file.file): file.sha256 for file in once}
+        targets: dict[Path, str] = {}
+        for file in once:
+            if targets.setdefault(_target(root, file.file), file.sha256) != file.sha256:
+                raise DittoError(
+                    "OUTPUT_CONFLICT", f"Two different files are named {file.file}. Give each its own name."
+                )
         missing = {path: sha256 for path, sha256 in targets.items() if not await _holds(path, sha256)}
         replaced = {_target(root, file.file): file.sha256 for file in replacing}
         for path, sha256 in (missing | replaced).items():

@@ -157,6 +157,9 @@ async def test_publication_retry(ditto, by_path, model, tmp_path):
     files = (await completes(ditto, by_path, model)).files
     out = tmp_path / "out"
     out.mkdir()
+    namesake = files[1].model_copy(update={"file": files[0].file})
+    with pytest.raises(DittoError, match=r"OUTPUT_CONFLICT.*Two different files"):
+        await export_files([*files, namesake], ditto.artifacts, out)
     (out / "report.md").write_text("Mine.")
     with pytest.raises(DittoError, match=r"OUTPUT_CONFLICT.*report\.md"):
         await export_files(files, ditto.artifacts, out)
