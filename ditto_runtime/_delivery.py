@@ -22,6 +22,9 @@ class DeliveryReceipt(Value):
 
 
 class OutputSink(Protocol):
-    """Where deliveries go. One may arrive more than once, so a sink deduplicates by `delivery_id`."""
+    """Where deliveries go. One may arrive more than once, so a sink deduplicates.
+
+    It does so by tenant, task and `delivery_id` together: every bundled task calls its report's delivery `report`.
+    """
 
     async def deliver(self, tenant: str, task_id: str, delivery: Delivery) -> DeliveryReceipt: ...
