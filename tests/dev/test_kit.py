@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from ditto_dev import (
     replay,
     save_histories,
 )
+from ditto_dev._kit._forks import _end_with_owner
 from ditto_runtime import DittoError, tool
 from tests.dev.shop import Ledger, Shop, careful, honest, liar
 from tests.support import ROOT, until
@@ -144,6 +146,21 @@ async def test_a_frozen_worker_dies_with_its_owner(stack, tmp_path):
     await owner.wait()
     await until(lambda: not worker.is_running())
     assert imported_pytest == b"False"
+
+
+def test_a_keeper_takes_quietly_that_its_worker_has_already_ended(monkeypatch):
+    killed = []
+
+    def kill(pid, number):  # The ID of a real process that has ended could be another's by now.
+        killed.append(pid)
+        raise ProcessLookupError
+
+    monkeypatch.setattr(os, "kill", kill)
+    keeper, owner = socket.socketpair()
+    owner.close()
+    with keeper:
+        _end_with_owner(keeper, 7)
+    assert killed == [7]
 
 
 async def test_a_snapshot_notices_a_changed_prompt_or_tool(serve, model, tmp_path, monkeypatch):

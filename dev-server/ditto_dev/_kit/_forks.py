@@ -108,4 +108,5 @@ def _keep(descriptor: int, output: int) -> NoReturn:
 def _end_with_owner(channel: socket.socket, pid: int) -> None:
     with suppress(OSError):
         channel.recv(1)
-    os.kill(pid, signal.SIGKILL)
+    with suppress(ProcessLookupError):  # The owner also lets go on hearing that the worker has ended.
+        os.kill(pid, signal.SIGKILL)
