@@ -30,17 +30,22 @@ _LEXERS = {"diff": "diff", "json": "json", "markdown": "markdown"}
 @asynccontextmanager
 async def showing_calls(session: Session) -> AsyncIterator[None]:
     """Follow the session's task, which the block starts or joins."""
-    watcher, ended = _Watcher(session), asyncio.Event()
+    watcher, ended, turn = _Watcher(session), asyncio.Event(), asyncio.Lock()
     await watcher.skip_ended_run()
+
+    async def catch_up() -> None:
+        async with turn:
+            with suppress(RPCError, WorkflowQueryFailedError, DittoError):  # The result says what is wrong.
+                await watcher.look()
 
     async def watch() -> None:
         last = False
         while not last:
             with suppress(TimeoutError):
                 last = await asyncio.wait_for(ended.wait(), _POLL_SECONDS)
-            with suppress(RPCError, WorkflowQueryFailedError, DittoError):  # The result says what is wrong.
-                await watcher.look()
+            await catch_up()
 
+    session.before_ask = catch_up
     watching = asyncio.create_task(watch())
     try:
         yield

@@ -29,7 +29,7 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
         if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
             _show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
     reading = [note for note in report.notes if note not in report.outcome.notes]
-    if len(reading) > _NOTES:
+    if len(reading) > _NOTES + 1:  # Counting one note would take the line that shows it.
         reading[_NOTES:] = [f"The report has {len(reading) - _NOTES} more notes."]
     limitations = report.interpretation.limitations if report.interpretation else ()
     scripted = any(author.scripted for author in report.authors)

@@ -6,7 +6,7 @@ import os
 import sys
 import termios
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from ._output import Output, dittoctl
 from ._steps import Step, steps
 
 T = TypeVar("T")
+CatchUp = Callable[[], Awaitable[None]]
 
 _STEPS_SHOWN = 12
 _QUERY_SECONDS = 5
@@ -27,13 +28,20 @@ _BLOCK_SECONDS = 2
 
 
 async def follow(
-    out: Output, client: Client, handle: TaskHandle[T], tenant: str, *, own_worker: bool = False
+    out: Output,
+    client: Client,
+    handle: TaskHandle[T],
+    tenant: str,
+    *,
+    own_worker: bool = False,
+    before_ask: CatchUp | None = None,
 ) -> T:
     """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running.
 
     If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
+    `before_ask` prints whatever else is due, which would otherwise land on the question.
     """
-    view = _View(out, handle, tenant)
+    view = _View(out, handle, tenant, before_ask)
     watching = asyncio.create_task(view.watch())
     blocked = asyncio.create_task(_watch_for_block(out, client, handle, own_worker))
     result = asyncio.create_task(handle.result())
@@ -84,8 +92,8 @@ def describe_ask(approval: Approval, task_id: str, tenant: str) -> Line:
 
 
 class _View:
-    def __init__(self, out: Output, handle: TaskHandle[Any], tenant: str) -> None:
-        self._out, self._handle, self._tenant = out, handle, tenant
+    def __init__(self, out: Output, handle: TaskHandle[Any], tenant: str, before_ask: CatchUp | None) -> None:
+        self._out, self._handle, self._tenant, self._before_ask = out, handle, tenant, before_ask
         self._began = time.monotonic()
         self._progress: Progress | None = None
         self._steps: list[Step] = []
@@ -114,6 +122,8 @@ class _View:
                 self._printed.add(step.iteration)
                 self._out.note(step.line)
         if running:
+            if self._before_ask and any(each.id not in self._announced for each in progress.approvals):
+                await self._before_ask()
             self._ask(progress.approvals)
 
     def resume(self) -> None:

@@ -13,7 +13,7 @@ from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, Ta
 
 from ._connect import cancelling, connected, standing_worker_hints
 from ._errors import Done
-from ._follow import follow
+from ._follow import CatchUp, follow
 from ._options import TaskFlags
 from ._output import Output, dittoctl
 
@@ -34,6 +34,7 @@ class Session:
     stores: Stores
     scripted: bool
     own_worker: bool
+    before_ask: CatchUp | None = None
 
     @property
     def settings(self) -> Settings:
@@ -59,7 +60,12 @@ class Session:
 
     async def follow(self, handle: TaskHandle[Any]) -> Any:
         return await follow(
-            self.out, self.ditto.client, handle, self.flags.tenant, own_worker=self.own_worker
+            self.out,
+            self.ditto.client,
+            handle,
+            self.flags.tenant,
+            own_worker=self.own_worker,
+            before_ask=self.before_ask,
         )
 
     async def run(self, loop: Any, input: object, **options: Any) -> Any:

@@ -67,7 +67,8 @@ async def replayed_progress(task: Found) -> Progress | None:
     if (loop := find_loop(task)) is None:
         raise DittoError(
             "NO_WORKER",
-            f"No worker can say where task {task.handle.id} is. Name the file of {task.info.workflow} with --load.",
+            f"Task {task.handle.id} has no worker, so reading its steps and asks takes its code. "
+            f"Name the file that defines the workflow {task.info.workflow} with --load.",
         )
     history = await task.handle.workflow.fetch_history()
     progress = await replay_progress(history, loop)

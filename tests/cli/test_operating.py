@@ -46,6 +46,11 @@ async def test_asks_are_answered_with_and_without_a_worker_and_an_unknown_effect
         assert (await cli.json("deny", *task, "--reason", "Too much."))["has_worker"]
         await running.says('Pay this?\n  {"cents": 5}')
         await running.end(signal.SIGKILL)
+    for call in (
+        '{"cents": 900}',
+        '{"cents": 5}',
+    ):  # A call that is shown after its ask seems to have gone ahead.
+        assert running.stderr.index(f"→ pay {call}") < running.stderr.index(f"Pay this?\n  {call}")
 
     [ask] = (await cli.json("status", *task))["progress"]["approvals"]
     assert ask["arguments"] == {"cents": 5}
@@ -78,13 +83,14 @@ async def test_a_saved_history_replays_until_its_graph_changes(stack, tmp_path):
     )
     ran = await finished(sys.executable, "refund.py", cwd=tmp_path, env=cli.environment)
     assert ran.code == 0, ran
-    saved = await cli.json("history", "refund-R-1", "--out", "saved")
+    saved = await cli.run("history", "refund-R-1", "--out", "saved")
+    assert "saved: 2. Check them with: dittoctl replay saved --load FILE.py" in saved.stdout
     same, changed, missing = await asyncio.gather(
         cli.json("replay", "saved", "--load", "refund.py"),
         cli.json("replay", "saved", "--load", "changed.py", code=1),
         cli.json("replay", "saved", code=1),
     )
-    assert same["histories"] == saved["histories"] and len(saved["histories"]) == 2
+    assert same["histories"] == sorted(f"saved/{file.name}" for file in (tmp_path / "saved").iterdir())
     assert changed["error"]["code"] == "REPLAY_MISMATCH" and "has changed" in changed["error"]["message"]
     assert "refund is not loaded. Name its file with --load." in missing["error"]["message"]
 

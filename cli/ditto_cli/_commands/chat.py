@@ -33,7 +33,7 @@ from .._output import Output
     "paths",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="The release's source.json, or an application's sources. Later turns remember it.",
+    help="The release's source.json (else a sample), or an application's sources. Later turns remember it.",
 )
 @click.option(
     "--mode",

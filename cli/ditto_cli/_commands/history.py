@@ -25,8 +25,10 @@ async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
     from ditto_dev._replay import save_histories
 
     from .._tasks import existing
+    from .._unserved import find_loop
 
     async with existing(out, id, tenant) as task:
         files = await save_histories(task.handle, folder)
-    out.say(f"Histories saved: {len(files)}. Check them with: {dittoctl('replay', str(folder))}")
+    load = () if find_loop(task) else ("--load", "FILE.py")
+    out.say(f"Histories saved: {len(files)}. Check them with: {dittoctl('replay', str(folder), *load)}")
     return {"task_id": id, "histories": files}
