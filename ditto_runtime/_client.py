@@ -175,7 +175,9 @@ class TaskHandle(Generic[OutputT]):
         except (WorkflowFailureError, WorkflowUpdateFailedError, ValidationError) as error:
             raise DittoError.of(error) from error
         except WorkflowQueryFailedError as error:
-            raise DittoError("QUERY_FAILED", f"Task {self.id} cannot say where it is: {error}") from error
+            raise DittoError(
+                "PROGRESS_UNAVAILABLE", f"Task {self.id} cannot say where it is: {error}"
+            ) from error
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}") from error

@@ -121,7 +121,7 @@ async def test_an_ambiguous_file_is_bad_input_until_a_flag_settles_it(cli, tenan
         cli.json(*command, *flags.split()),
         cli.json(*command, "--detach", code=2),
     )
-    assert refused["error"]["code"] == "AMBIGUOUS_INPUT" and "--date-order" in refused["error"]["message"]
+    assert refused["error"]["code"] == "SOURCE_AMBIGUOUS" and "--date-order" in refused["error"]["message"]
     assert read["outcome"]["result"]["rows"] == [["2026-02-01", "1234", "Łódź", 1.5]]
     assert detached["error"]["code"] == "NO_WORKER"
 

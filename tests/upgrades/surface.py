@@ -46,7 +46,7 @@ _MADE_BY_THE_LIBRARY = (
     "TaskHandle",
     "TaskStopped",
 )
-_HOOKS = ("__post_init__", "__getstate__")
+_HOOKS = ("__post_init__", "__getstate__", "__pydantic_init_subclass__")
 
 
 def differences(saved, now):

@@ -38,7 +38,7 @@ async def visit_portal(case: Case) -> Visit:
         from playwright.async_api import Error, async_playwright
     except ImportError:
         raise DittoError(
-            "BROWSER_UNAVAILABLE", "Browser delivery needs Playwright: pip install 'ditto-runtime[browser]'."
+            "MISSING_DEPENDENCY", "Browser delivery needs Playwright: pip install 'ditto-runtime[browser]'."
         ) from None
     refused: list[str] = []
     async with async_playwright() as playwright:

@@ -11,15 +11,15 @@ MAX_SHEET_CELLS = 30_000_000
 
 
 def ambiguous(message: str) -> DittoError:
-    return DittoError("AMBIGUOUS_INPUT", message)
+    return DittoError("SOURCE_AMBIGUOUS", message)
 
 
 def unreadable(message: str) -> DittoError:
-    return DittoError("UNREADABLE_INPUT", message)
+    return DittoError("SOURCE_UNREADABLE", message)
 
 
 def too_large(message: str) -> DittoError:
-    return DittoError("INPUT_TOO_LARGE", message)
+    return DittoError("SOURCE_TOO_LARGE", message)
 
 
 def check_size(name: str, size: int) -> None:

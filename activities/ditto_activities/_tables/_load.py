@@ -36,7 +36,7 @@ def load_tables(
     as a spreadsheet shows it. With `raw`, each cell of such a table is its exact text. The same input
     gives the same bytes, and a failure leaves `target` as it was.
 
-    Raises AMBIGUOUS_INPUT, UNREADABLE_INPUT, INPUT_TOO_LARGE, or CANCELLED once `cancelled` returns true.
+    Raises SOURCE_AMBIGUOUS, SOURCE_UNREADABLE, SOURCE_TOO_LARGE, or CANCELLED once `cancelled` returns true.
     """
 
     def check() -> None:

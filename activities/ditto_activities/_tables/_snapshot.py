@@ -87,7 +87,7 @@ def _copy_under_lock(source: Path, copy: Path) -> None:
             db.execute("SELECT count(*) FROM sqlite_master").fetchall()
         except sqlite3.OperationalError as error:
             raise DittoError(
-                "UNREADABLE_INPUT",
+                "SOURCE_UNREADABLE",
                 f"{source.name} is being written and cannot be read: {error}. Try again when it is idle.",
                 retryable=True,
             ) from None

@@ -131,5 +131,5 @@ def test_a_broken_view_does_not_hide_the_tables(read, tmp_path):
 
 def test_a_damaged_database_is_named(read, tmp_path):
     content = database(tmp_path / "a", SHOP.format("Ann")).read_bytes()
-    with pytest.raises(DittoError, match=r"UNREADABLE_INPUT: shop\.db"):
+    with pytest.raises(DittoError, match=r"SOURCE_UNREADABLE: shop\.db"):
         read(content[:5000], "shop.db")

@@ -78,7 +78,7 @@ def test_any_dialect_gives_the_same_table(read, file):
     try:
         loaded = read(content)
     except DittoError as error:
-        assert error.code == "AMBIGUOUS_INPUT"
+        assert error.code == "SOURCE_AMBIGUOUS"
         assert "--decimal" in error.message or "--date-order" in error.message
         loaded = read(content, **options)
     if "as is usual with this delimiter" in loaded.notes:  # A lone 1.000: a stated choice, not evidence.

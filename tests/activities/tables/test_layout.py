@@ -64,7 +64,7 @@ def test_shapes(read, text, names, rows):
     ("text", "header_row"), [("a,1\nb,2\n", 0), ("Report,Sales\nBy,Ann\n\nname,n\na,1\nb,2\n", 4)]
 )
 def test_a_doubtful_header_is_asked_for(read, text, header_row):
-    with pytest.raises(DittoError, match=r"AMBIGUOUS_INPUT.*--header-row"):
+    with pytest.raises(DittoError, match=r"SOURCE_AMBIGUOUS.*--header-row"):
         read(text)
     assert read(text, header_row=header_row).rows == PLAIN
 
@@ -91,7 +91,7 @@ def test_one_word_shows_the_encoding(read, word, encoding):
 @pytest.mark.parametrize(("word", "encoding"), [("Москва и Тверь", "cp1251"), ("Wrocław", "cp1250")])
 def test_another_encoding_is_asked_for(read, word, encoding):
     content = f"a,b\n{word},1\n".encode(encoding)
-    with pytest.raises(DittoError, match=r"AMBIGUOUS_INPUT.*line 2.*--encoding"):
+    with pytest.raises(DittoError, match=r"SOURCE_AMBIGUOUS.*line 2.*--encoding"):
         read(content)
     assert read(content, encoding=encoding).rows == [(word, 1)]
 
@@ -117,7 +117,7 @@ def test_another_encoding_is_asked_for(read, word, encoding):
     ],
 )
 def test_unreadable_input(read, content, options, message):
-    with pytest.raises(DittoError, match=f"UNREADABLE_INPUT.*{message}"):
+    with pytest.raises(DittoError, match=f"SOURCE_UNREADABLE.*{message}"):
         read(content, **options)
 
 
@@ -125,7 +125,7 @@ def test_limits(read, tmp_path):
     with (tmp_path / "sparse").open("wb") as file:
         file.truncate(5 << 30)
     for content in ({"big.csv": tmp_path / "sparse"}, ",".join(["a"] * 1001), "a\n" + "x" * (17 << 20)):
-        with pytest.raises(DittoError, match=r"INPUT_TOO_LARGE.*limit"):
+        with pytest.raises(DittoError, match=r"SOURCE_TOO_LARGE.*limit"):
             read(content)
     assert read("a,b\n1," + "x" * 200_000).rows == [(1, "x" * 200_000)]
 

@@ -73,7 +73,7 @@ def test_what_is_no_number_stays_as_written(read, cells):
 def test_ambiguity_names_the_option_that_settles_it(read, cells, flag, option, values):
     with pytest.raises(DittoError) as raised:
         read(column(*cells))
-    assert raised.value.code == "AMBIGUOUS_INPUT"
+    assert raised.value.code == "SOURCE_AMBIGUOUS"
     for part in ("data.csv", "column 'value'", "row 2", cells[0], flag):
         assert part in raised.value.message
     assert [row[1] for row in read(column(*cells), **option).rows] == values

@@ -58,7 +58,7 @@ def test_a_far_cell_is_refused_but_far_formatting_is_not(read):
     book["S"]["XFD1048576"].number_format = "0.00"
     assert read(saved(book)).rows == [(1,)]
     book["S"]["XFD1048576"] = "stray"
-    with pytest.raises(DittoError, match=r"INPUT_TOO_LARGE.*row 1,048,576"):
+    with pytest.raises(DittoError, match=r"SOURCE_TOO_LARGE.*row 1,048,576"):
         read(saved(book))
     assert read(saved(book), sheet="Other").rows == [(2,)]
 
@@ -68,7 +68,7 @@ def test_a_workbook_that_unpacks_too_large_is_refused(read, monkeypatch):
     content = io.BytesIO(saved(workbook(S=[["a"], [1]])))
     with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(2 << 20))
-    with pytest.raises(DittoError, match=r"INPUT_TOO_LARGE.*unpacks"):
+    with pytest.raises(DittoError, match=r"SOURCE_TOO_LARGE.*unpacks"):
         read(content.getvalue())
 
 
@@ -76,5 +76,5 @@ def test_what_is_no_workbook_is_refused(read):
     with zipfile.ZipFile(ods := io.BytesIO(), "w") as archive:
         archive.writestr("content.xml", "<a/>")
     for content in (saved(workbook(S=[["a"]]))[:900], b"\xd0\xcf\x11\xe0" + bytes(900), ods.getvalue()):
-        with pytest.raises(DittoError, match=r"UNREADABLE_INPUT.*XLSX"):
+        with pytest.raises(DittoError, match=r"SOURCE_UNREADABLE.*XLSX"):
             read(content, "book.xlsx")

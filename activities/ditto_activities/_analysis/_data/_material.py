@@ -44,7 +44,7 @@ async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, de
 
     for source in snapshots.sources:
         if source.kind == "folder":
-            raise DittoError("UNREADABLE_INPUT", f"{source.name} is a folder. Name the data files in it.")
+            raise DittoError("SOURCE_UNREADABLE", f"{source.name} is a folder. Name the data files in it.")
     request, database = snapshots.request, context.temp_dir / "database.sqlite"
     files = [(source.name, await fetch(context, source.sha256)) for source in snapshots.sources]
     loaded = await cancellable(

@@ -118,7 +118,7 @@ def export(
                     given.rows += 1
                     if given.rows > MAX_ROWS or size > MAX_INPUT_BYTES:
                         raise DittoError(
-                            "INPUT_TOO_LARGE",
+                            "SOURCE_TOO_LARGE",
                             f"A program takes at most {MAX_ROWS:,} rows and {MAX_INPUT_BYTES >> 20} MiB, and {name} "
                             "goes over that. Split the data, or use the query mode.",
                         )
