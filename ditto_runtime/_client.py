@@ -267,6 +267,7 @@ class Ditto:
     async def _start(
         self, name: str, task: Task[Any], reuse: WorkflowIDReusePolicy, running: WorkflowIDConflictPolicy
     ) -> None:
+        # No eager start: it would give the task to a worker on this client, whichever build is the current one.
         await self.client.start_workflow(
             name,
             task,
@@ -275,7 +276,6 @@ class Ditto:
             task_timeout=WORKFLOW_TASK_TIMEOUT,
             id_reuse_policy=reuse,
             id_conflict_policy=running,
-            request_eager_start=True,  # Only a worker on this very client takes it up.
         )
 
 
