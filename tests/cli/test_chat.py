@@ -32,6 +32,7 @@ def chat(env, tenant, tmp_path):
         command = [*DITTOCTL, "chat", "c", "--tenant", tenant, "--json", *map(str, arguments)]
         done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120)
         assert done.returncode == exits, done.stderr
+        run.stderr = done.stderr
         return json.loads(done.stdout)
 
     return run
@@ -42,6 +43,7 @@ def test_turns_carry_on_across_processes_that_each_start_the_stack(chat, env, tm
     (source := tmp_path_factory.mktemp("elsewhere") / "source.json").write_text(SOURCE.replace("128", "64"))
     asked = chat("--message", VAGUE, "--message-id", "m1", "--source", source)
     assert (asked["status"], asked["revision"], asked["scripted"]) == ("needs_clarification", 1, True)
+    assert "sample source" not in chat.stderr
     done = chat("--message", REST, "--revision", 1, "--token", asked["view"]["token"], "--out", "out")
     assert (done["status"], done["revision"], done["model_calls"]) == ("completed", 2, 2)
     assert "| 64 | 7 |" in Path(done["files"][0]["path"]).read_text()
@@ -60,6 +62,7 @@ def test_turns_carry_on_across_processes_that_each_start_the_stack(chat, env, tm
 def test_refusals_exit_with_2(chat):
     assert chat("--message", "x", "--choice", "brief", exits=2)["error"]["code"] == "USAGE"
     assert chat("--message", REQUEST, "--mode", "choices")["status"] == "awaiting_choice"
+    assert "sample source" in chat.stderr
     assert chat("--choice", "brief", "--mode", "goal", exits=2)["error"]["code"] == "TASK_CONFLICT"
     assert (
         chat("--choice", "brief", "--revision", 1, "--token", "x", exits=2)["error"]["code"] == "WRONG_TOKEN"

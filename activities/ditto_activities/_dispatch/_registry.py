@@ -45,8 +45,7 @@ class Registry:
         elif name not in self._tools:
             near = "".join(f" Did you mean {each}?" for each in get_close_matches(name, self._tools, 1))
             raise ToolError(
-                f"This worker has no tool {name}.{near} Give yours to its WorkerPlugin, or name their file "
-                "with dittoctl's --tools or --load.",
+                f"This worker has no tool {name}.{near} Give yours to the worker's plugin.",
                 kind="NotFound",
             )
         elif not self._permits(self._tools[name]):

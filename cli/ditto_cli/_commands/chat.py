@@ -99,6 +99,8 @@ async def chat(
             out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
             return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
         setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
+    if not (app or opening or paths or "source" in given):
+        out.note("This is the sample source, about Atlas. Name your own with --source, under a new ID.")
     flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
     needs_model = interactive or message is not None
     async with task_session(
