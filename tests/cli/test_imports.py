@@ -31,6 +31,11 @@ async def test_help_imports_no_library_but_click(tmp_path):
     assert loaded & {"click", "temporalio", "pydantic", "rich", "ditto_runtime"} == {"click"}
 
 
+async def test_help_lists_the_commands(tmp_path):
+    ran = await Cli(tmp_path, tmp_path, {}).run("--help")
+    assert ran.code == 0 and "approve" in ran.stdout
+
+
 async def test_a_client_loads_no_worker_and_only_its_own_family(stack, serve, model, tenant, tmp_path):
     model.script = lambda request: "Done."
     (tmp_path / "plan.json").write_text(json.dumps(PLAN))

@@ -144,7 +144,7 @@ async def test_a_frozen_worker_dies_with_its_owner(stack, tmp_path):
     worker = psutil.Process(int(pid))
     owner.kill()
     await owner.wait()
-    await until(lambda: not worker.is_running())
+    await until(lambda: not worker.is_running(), 90)
     assert imported_pytest == b"False"
 
 

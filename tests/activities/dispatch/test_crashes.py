@@ -83,7 +83,7 @@ async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
             for (kind, fault, layout), account in cases.items()
         }
         refused = await start(ditto, overtaken.call("gated", by_model=False))
-        await until(lambda: overtaken.at_gate and all(account.requests for account in cases.values()))
+        await until(lambda: overtaken.at_gate and all(account.requests for account in cases.values()), 90)
         frozen.freeze()
 
         async with WorkerProcess(BY_NAME, **options):
@@ -98,7 +98,7 @@ async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
 
             for account in (*cases.values(), overtaken):
                 account.release.set()
-            await until(lambda: all(account.idle() for account in cases.values()))
+            await until(lambda: all(account.idle() for account in cases.values()), 90)
             frozen.thaw()
 
             async def late_result_is_kept(case):
@@ -106,7 +106,7 @@ async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
                 return receipt.state == "done"
 
             for case in [case for case in cases if case[0] == "once"]:
-                await until(lambda case=case: late_result_is_kept(case))
+                await until(lambda case=case: late_result_is_kept(case), 90)
             assert await frozen.stop() == 0
 
             async def asks_again(kind, fault, layout):

@@ -52,7 +52,7 @@ async def test_a_slow_request_lands_after_its_retry(ditto, bank):
         assert result.status == ("unknown" if kind == "once" else "success")
         assert result.is_error or len(account.payments) == (kind != "read")
         account.release.set()
-        await until(account.idle)
+        await until(account.idle, 90)
         assert len(account.payments) == (kind != "read")
         assert kind != "once" or len(account.requests) == 1
 
@@ -64,7 +64,7 @@ async def test_cancellation_in_the_middle_of_a_call(ditto, bank):
     async def scenario(kind, fault, layout):
         account = bank.account(fault)
         handle = await start(ditto, account.call(kind), layout=layout)
-        await until(lambda: account.requests)
+        await until(lambda: account.requests, 90)
         await handle.cancel()
         with pytest.raises(DittoError, match="CANCELLED"):
             await handle.result()
@@ -75,7 +75,7 @@ async def test_cancellation_in_the_middle_of_a_call(ditto, bank):
         assert result.status == ("unknown" if kind == "once" else "success")
         assert result.is_error or len(account.payments) == (kind != "read")
         account.release.set()
-        await until(account.idle)
+        await until(account.idle, 90)
         assert len(account.payments) == (kind != "read")
 
     await each(scenario, list(product(KINDS, ("stall", "pay_and_stall"), LAYOUTS)))
@@ -110,7 +110,7 @@ async def test_a_reset_in_the_middle_of_a_call(ditto, bank, temporal):
     async def scenario(kind, layout):
         account = bank.account("pay_and_stall")
         handle = await start(ditto, account.call(kind), layout=layout)
-        await until(lambda: account.payments)
+        await until(lambda: account.payments, 90)
         await reset(temporal, handle)
         account.release.set()
         [result] = await handle.result()
@@ -191,7 +191,7 @@ async def test_racing_tasks_share_a_business_key(ditto, bank):
     async def scenario(kind, order):
         account = bank.account("stall")
         handles = [await start(ditto, account.call(kind, order=order)) for _ in range(4)]
-        await until(lambda: account.requests)
+        await until(lambda: account.requests, 90)
         account.release.set()
         results = [result for handle in handles for result in await handle.result()]
         assert statuses(results) == ["success"] * 4
@@ -229,7 +229,7 @@ async def test_other_arguments_under_a_used_key_are_a_conflict(ditto, bank):
 async def test_only_an_unknown_receipt_of_the_tenant_is_resolved(ditto, bank):
     running, lost = bank.account("stall"), bank.account("drop")
     handle = await start(ditto, running.call("once"))
-    await until(lambda: running.requests)
+    await until(lambda: running.requests, 90)
     [unknown] = await run(ditto, lost.call("once"))
     with pytest.raises(DittoError, match=r"NOT_UNKNOWN.*claimed"):
         await ditto.receipts.resolve(f"{handle.id}/s0/call", applied=False)
@@ -253,7 +253,7 @@ async def test_the_lease_outlasts_a_long_call(ditto, bank):
     account = bank.account("stall")
     call = account.call("once", order="long")
     first = await start(ditto, call)
-    await until(lambda: account.requests)
+    await until(lambda: account.requests, 90)
     second = await start(ditto, call)
     await asyncio.sleep(7)  # Longer than a lease.
     account.release.set()
@@ -266,7 +266,7 @@ async def test_an_attempt_that_nobody_waits_for_sends_nothing(shared_worker, ban
     account.stall_gate = True
     async with shared_worker(COMPONENTS) as ditto:
         handle = await start(ditto, account.call("gated"))
-        await until(lambda: account.at_gate)
+        await until(lambda: account.at_gate, 90)
         await handle.workflow.terminate()
         account.release.set()  # Well before the next heartbeat would tell the worker.
     assert account.requests == []
@@ -276,11 +276,11 @@ async def test_a_result_outlasts_an_outage_of_the_database(shared_worker, bank, 
     account = bank.account("pay_and_stall")
     async with shared_worker(COMPONENTS, database_url=postgres.url) as ditto:
         handle = await start(ditto, account.call("once"))
-        await until(lambda: account.payments)
+        await until(lambda: account.payments, 90)
         await asyncio.to_thread(postgres.stop)
         try:
             account.release.set()
-            await until(account.idle)
+            await until(account.idle, 90)
             await asyncio.sleep(1)  # The outage.
         finally:
             await asyncio.to_thread(postgres.start)

@@ -33,7 +33,7 @@ async def asked(handle):
     async def pending():
         return (await handle.progress(60)).approvals
 
-    return (await until(pending))[0]
+    return (await until(pending, 90))[0]
 
 
 def ruled(result):
@@ -184,7 +184,7 @@ async def test_asks_outlive_their_worker(settings, tenant):
             events = (await hasty.workflow.fetch_history()).events
             return any(event.HasField("timer_started_event_attributes") for event in events)
 
-        await until(waits_for_its_deadline)
+        await until(waits_for_its_deadline, 90)
         late = (await hasty.progress(60)).approvals
         await worker.kill()
         for handle, ask in zip(patient, asks, strict=True):

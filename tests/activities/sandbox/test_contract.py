@@ -186,7 +186,7 @@ async def test_a_missing_command_is_named(make):
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for the sandbox's processes on the host")
 async def test_cancellation_leaves_nothing(python, mark):
     task = asyncio.create_task(python("import time; time.sleep(1000)"))
-    await until(lambda: marked(mark))
+    await until(lambda: marked(mark), 60)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
@@ -205,10 +205,10 @@ async def test_a_killed_owner_leaves_nothing(make, mark, engine):
     env = os.environ | {"SETTINGS": make().settings.model_dump_json(), "MARK": mark}
     with subprocess.Popen([sys.executable, "-c", OWNER], env=env) as owner:
         try:
-            await until(lambda: marked(mark))
+            await until(lambda: marked(mark), 60)
             await make().reap()
             assert marked(mark), "a live worker's run was reaped"
             assert engine != "docker" or containers_of(owner.pid)
         finally:
             owner.kill()
-    await until(lambda: not marked(mark) and not (engine == "docker" and containers_of(owner.pid)))
+    await until(lambda: not marked(mark) and not (engine == "docker" and containers_of(owner.pid)), 60)

@@ -45,7 +45,7 @@ async def until(conversation, condition):
     async def reached():
         return condition(state := await conversation.state()) and state
 
-    return await support.until(reached)
+    return await support.until(reached, 90)
 
 
 @contextmanager
