@@ -3,11 +3,13 @@
 
 def bundled() -> list[object]:
     # Imported here, so that a client does not load every family.
+    from ditto_workflows.agent import AgentLoop
+    from ditto_workflows.agent import _graphs as agent_graphs
     from ditto_workflows.analysis import MODES
     from ditto_workflows.jobs import JobRecovery
     from ditto_workflows.release import _application as release
 
-    from . import _agent
+    from ._agent import _memory_search, _record
     from ._analysis import _publish, _sources, _stages
     from ._analysis._code import _baseline, _patching, _project, _searching
     from ._analysis._data import _material, _tools
@@ -19,7 +21,7 @@ def bundled() -> list[object]:
     return [
         *(*MODES.values(), _sources, _stages, _publish),
         *(_material, _tools, _project, _searching, _baseline, _patching),
-        *_agent.COMPONENTS,
+        *(AgentLoop, agent_graphs, _record, _memory_search),
         *(JobRecovery, job_tools, job_verify, job_publish),
         *(release, _journal, _release),
     ]
