@@ -16,6 +16,7 @@ from ditto_runtime import (
     tool,
 )
 from ditto_runtime._nodes import Step
+from ditto_workflows._stages import as_record
 from ditto_workflows.agent import Turn
 from ditto_workflows.agent._contracts import CLOSE, OPEN, Closed, Closing, Opened, Opening
 from ditto_workflows.agent._transcript import outcome_of
@@ -59,7 +60,7 @@ async def open_run(opening: Opening, ctx: ToolContext) -> Opened:
         catalog=await ctx.artifacts.put(catalog.model_dump_json(exclude_defaults=True), "application/json"),
         started_at=opening.now,
     )
-    memo = opened.model_dump(mode="json", exclude_defaults=True)
+    memo = as_record(opened)
     return Opened.model_validate(await services.contexts.save_with(step, link, f"{scope}/opened", memo))
 
 
@@ -70,7 +71,7 @@ async def close_run(closing: Closing, ctx: ToolContext) -> Closed:
     items = [*await services.contexts.journal(step, closing.context), *closing.pending]
     services.contexts.release(step, closing.context)
     turns = await Stored[tuple[Turn, ...]].put(ctx.artifacts, await _turns(items, ctx.artifacts))
-    closed = Closed(ending=closing.ending, turns=turns).model_dump(mode="json", exclude_defaults=True)
+    closed = as_record(Closed(ending=closing.ending, turns=turns))
     record = await Memos(services.stores.memory, step).put(f"{closing.context.scope}/closed", closed)
     return Closed.model_validate(record.content)
 

@@ -1,13 +1,12 @@
 """What tools observed: the bytes in the artifact store, and a task's claim to them in Memory."""
 
 import json
-import re
 from datetime import UTC, datetime
 from typing import Any
 
 from ditto_runtime import Value
 
-from .._integrity import altered, intact
+from .._integrity import altered, intact, is_sha256
 from ._case import Case
 from ._proof import Evidence, identify
 
@@ -62,10 +61,6 @@ async def fetch(case: Case, name: str) -> bytes | None:
         raise altered(name)
     with intact(name):
         return await case.context.artifacts.get(sha256)
-
-
-def is_sha256(text: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{64}", text) is not None
 
 
 def as_file(value: Value) -> str:

@@ -6,9 +6,9 @@ from ditto_runtime import DittoError, ToolContext, ToolError, tool
 from ditto_workflows.jobs._contracts import VERIFY, Verified
 from ditto_workflows.jobs._shapes import ClaimReceipt, JobClaim
 
-from .._integrity import altered, rejected
+from .._integrity import altered, is_sha256, rejected
 from ._case import Case
-from ._evidence import as_file, fetch, find, is_sha256, keep
+from ._evidence import as_file, fetch, find, keep
 from ._proof import RESULT_TOOLS, Evidence, unsupported
 from ._service import AboutT, Export, State, ask
 from ._wording import summarize

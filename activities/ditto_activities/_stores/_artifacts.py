@@ -13,10 +13,11 @@ from typing import NamedTuple, Protocol
 from ditto_runtime import Artifact, Artifacts, DittoError
 from ditto_runtime._task import check_tenant
 
+from .._integrity import is_sha256
+
 CHUNK_BYTES = 1 << 20
 
 _MARKER = "ditto-store-id"
-_SHA256 = re.compile("[0-9a-f]{64}")
 
 
 class Blobs(Protocol):
@@ -73,7 +74,7 @@ class ArtifactStore:
     async def blobs(self, tenant: str) -> AsyncIterator[StoredBlob]:
         """Yield what a tenant has stored, in no particular order."""
         async for name, size, modified in self._blobs.list(_tenant_folder(tenant)):
-            if _SHA256.fullmatch(name):
+            if is_sha256(name):
                 yield StoredBlob(name, size, modified)
 
     async def delete(self, tenant: str, sha256: str, *, older_than: float | None = None) -> bool:
@@ -173,7 +174,7 @@ def _tenant_folder(name: str) -> str:
 
 
 def _blob_name(folder: str, sha256: str) -> str:
-    if not _SHA256.fullmatch(sha256):
+    if not is_sha256(sha256):
         raise DittoError("INVALID_INPUT", "An artifact's sha256 is 64 lower-case hexadecimal digits.")
     return f"{folder}/{sha256[:2]}/{sha256}"
 
