@@ -21,7 +21,8 @@ async def test_a_stored_database_serves_re_runs(version, serve, settings, model,
     inputs, results, sent = tasks["inputs"], tasks["results"], office.Sent()
     stores = {"database_url": f"sqlite:///{old}/ditto.sqlite", "artifacts_url": str(old / "artifacts")}
     settings = settings.model_copy(update=stores | {"context_prefix": f"{version.name}:"})
-    assert verify_report(old / "report", [old / "business.sqlite"]).ok
+    verified = verify_report(old / "report", [old / "business.sqlite"])
+    assert verified.ok and "another release" not in " ".join(verified.unchecked)
 
     async with serve(office.TOOLS, settings=settings, tenant=tasks["tenant"], extensions=[sent]) as ditto:
 

@@ -1,10 +1,7 @@
 """The manifest that every family's folder has."""
 
-import hashlib
 import json
 from collections.abc import Iterable
-from functools import cache
-from importlib import resources
 from typing import Literal
 
 from ditto_runtime import Value
@@ -13,13 +10,10 @@ from ditto_workflows import File
 Kind = Literal["analysis", "job_recovery", "conversation"]
 
 REPORT, MARKDOWN, MANIFEST = "report.json", "report.md", "report.manifest.json"
-_RENDERERS: dict[Kind, tuple[str, ...]] = {
-    "analysis": (
-        *(f"_reports/_{name}.py" for name in ("blocks", "diff", "document", "html", "layout", "markdown")),
-        *("_reports/report.css", "_reports/report.html.jinja"),
-    ),
-    "job_recovery": ("_jobs/_wording.py",),
-    "conversation": ("_conversation/_page.py",),
+_RENDERERS: dict[Kind, str] = {
+    "analysis": "8a322f5fab82964c",
+    "job_recovery": "b7499a7c5208ddc8",
+    "conversation": "2d589180278e7871",
 }
 
 
@@ -39,12 +33,9 @@ def manifest(kind: Kind, task_id: str, files: Iterable[File]) -> bytes:
     return pretty(made.model_dump(mode="json"))
 
 
-@cache
 def renderer(kind: Kind) -> str:
-    """Hash the renderer's own source. A version number would be wrong whenever someone forgot to raise it."""
-    package = resources.files("ditto_activities")
-    parts = [package.joinpath(name).read_bytes() for name in ("_markup.py", *_RENDERERS[kind])]
-    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+    """Name the layout of a kind's pages. The name stands for as long as the same record gives the same bytes."""
+    return _RENDERERS[kind]
 
 
 def pretty(value: object) -> bytes:
