@@ -10,14 +10,14 @@ from temporalio.worker import WorkerConfig
 from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
 from ditto_runtime._components import Components
 
-from ._bundled import bundled
-from ._checked_memory import CheckedMemory
-from ._dispatch._registry import Registry
-from ._nodes._activity import define_activities
-from ._scratch import Scratch
-from ._services import Services
-from ._settings import Settings
-from ._stores._bundle import Stores
+from ._engine._scratch import Scratch
+from ._engine._services import Services
+from ._engine._settings import Settings
+from ._engine.effects._registry import Registry
+from ._engine.nodes._activity import define_activities
+from ._engine.stores._bundle import Stores
+from ._engine.stores._checked_memory import CheckedMemory
+from ._families import bundled
 
 
 class WorkerPlugin(SimplePlugin):

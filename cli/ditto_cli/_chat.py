@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ditto_activities._conversation._folder import export_conversation
+from ditto_activities._families.conversation._folder import export_conversation
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
 

@@ -48,7 +48,7 @@ async def make_setup(
         pinned = fields.get("source")
         # The same path again keeps the pin, so that an edit shows as drift and not as another conversation.
         if paths and not (isinstance(pinned, dict) and pinned.get("path") == str(paths[0].absolute())):
-            from ditto_activities._conversation._release import store_release_source
+            from ditto_activities._families.release._release import store_release_source
 
             fields["source"] = await store_release_source(paths[0], artifacts)
         elif pinned is None:

@@ -165,7 +165,7 @@ async def task_session(
 
 def _check_model(settings: Settings, name: str | None) -> None:
     """Raise, saying how to configure one, unless the settings describe the model. Nothing is sent."""
-    from ditto_activities._providers._endpoint import find_endpoint
+    from ditto_activities._engine.models._endpoint import find_endpoint
 
     if (name or settings.model) == "scripted" and "scripted" not in settings.models:
         try:

@@ -14,9 +14,9 @@ from temporalio.client import Client
 from temporalio.envconfig import ClientConfig, ClientConnectConfig
 
 from ditto_activities import Settings, data_converter
-from ditto_activities._operations._encryption import MissingKey
-from ditto_activities._operations._tracing import tracing
-from ditto_activities._settings import environment
+from ditto_activities._engine._settings import environment
+from ditto_activities._engine.operations._encryption import MissingKey
+from ditto_activities._engine.operations._tracing import tracing
 from ditto_runtime import DittoError
 
 from ._stack import Stack

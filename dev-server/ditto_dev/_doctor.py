@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import redis.asyncio
 
 from ditto_activities import Settings, Stores
-from ditto_activities._programs import locate_program
-from ditto_activities._providers._endpoint import find_endpoint
-from ditto_activities._redaction import describe
+from ditto_activities._engine._programs import locate_program
+from ditto_activities._engine._redaction import describe
+from ditto_activities._engine.models._endpoint import find_endpoint
 from ditto_activities._sandbox import Sandbox
 from ditto_runtime import DittoError
 

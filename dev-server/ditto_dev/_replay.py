@@ -12,8 +12,8 @@ from temporalio.converter import DefaultFailureConverter
 from temporalio.worker import Replayer
 
 from ditto_activities import data_converter
-from ditto_activities._bundled import bundled
-from ditto_activities._operations._encryption import MissingKey
+from ditto_activities._engine.operations._encryption import MissingKey
+from ditto_activities._families import bundled
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
 from ditto_runtime._loop import Run
 

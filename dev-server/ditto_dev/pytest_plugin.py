@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ditto_activities import Settings
-from ditto_activities._settings import environment
+from ditto_activities._engine._settings import environment
 
 from ._connection import temporal_config
 from ._embedded import Embedded, embedded

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from ditto_activities._programs import find_program
+from ditto_activities._engine._programs import find_program
 from ditto_dev._demos._conversation import REQUEST, SOURCE, analyse
 from tests.workflows.analysis import shop
 from tests.workflows.conversation.talks import CORRECTION, REST, VAGUE

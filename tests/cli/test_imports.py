@@ -9,7 +9,12 @@ from tests.cli.driver import Cli
 from tests.workflows.analysis.shop import PLAN, make_shop
 
 WORKER_SIDE = (
-    *("ditto_activities._plugin", "ditto_activities._sandbox", "ditto_activities._nodes", "ditto_dev._kit"),
+    *(
+        "ditto_activities._plugin",
+        "ditto_activities._sandbox",
+        "ditto_activities._engine.nodes",
+        "ditto_dev._kit",
+    ),
     *("ditto_dev._scripted", "docker", "httpx", "jsonschema", "matplotlib", "redis"),
 )
 UNUSED = (*WORKER_SIDE, "rich", "yaml", "dotenv")

@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from ditto_activities._programs import find_program
+from ditto_activities._engine._programs import find_program
 from tests.cli.driver import Cli, Running
 from tests.support import until
 from tests.workflows.agent.desk import calls

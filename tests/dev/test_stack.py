@@ -21,7 +21,7 @@ from temporalio import workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from ditto_activities._programs import find_program
+from ditto_activities._engine._programs import find_program
 from ditto_dev._stack import Stack
 from ditto_dev._stack._folder import born
 from ditto_dev._stack._supervisor import LOG_BYTES

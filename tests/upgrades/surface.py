@@ -15,10 +15,10 @@ from collections.abc import Mapping
 
 import click
 
-from ditto_activities._bundled import bundled
-from ditto_activities._nodes import HANDLERS
-from ditto_activities._stores._grants import Grants
-from ditto_activities._stores._receipts import Receipts
+from ditto_activities._engine.nodes import HANDLERS
+from ditto_activities._engine.stores._grants import Grants
+from ditto_activities._engine.stores._receipts import Receipts
+from ditto_activities._families import bundled
 from ditto_cli._main import _dittoctl
 from ditto_runtime._client import TaskOptions
 from ditto_runtime._components import Components

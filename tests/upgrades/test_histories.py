@@ -7,7 +7,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from ditto_activities._bundled import bundled
+from ditto_activities._families import bundled
 from ditto_runtime import DittoPlugin
 from ditto_runtime._components import Components
 from ditto_runtime._plugin import task_type

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ditto_activities._bundled import bundled
+from ditto_activities._families import bundled
 from ditto_dev import ScriptedRequest, check_snapshot
 from ditto_dev._demos._jobs import failed_job
 from ditto_dev._demos._sales import write_csv

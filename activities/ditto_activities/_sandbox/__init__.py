@@ -1,6 +1,6 @@
 """Runs untrusted commands in Docker or bubblewrap, never on the host."""
 
-from .._sandbox_settings import SandboxSettings
+from .._engine._sandbox_settings import SandboxSettings
 from ._runner import Sandbox
 from ._shapes import SandboxRun
 

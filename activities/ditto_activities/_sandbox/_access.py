@@ -6,7 +6,7 @@ from tempfile import mkdtemp
 
 from ditto_runtime import ToolContext
 
-from .._services import Services
+from .._engine._services import Services
 from ._shapes import SandboxRun
 
 

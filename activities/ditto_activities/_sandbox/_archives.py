@@ -11,7 +11,7 @@ from typing import IO
 
 from ditto_runtime import DittoError
 
-from .._sandbox_settings import MB
+from .._engine._sandbox_settings import MB
 from ._job import Job
 from ._supervisor import JOB_FOLDER, PROBE
 

@@ -19,8 +19,8 @@ from typing import Any
 
 from ditto_runtime import DittoError
 
-from .._programs import find_program
-from .._sandbox_settings import MB, SandboxSettings
+from .._engine._programs import find_program
+from .._engine._sandbox_settings import MB, SandboxSettings
 from . import _host_view
 from ._shapes import NOBODY, SHARED_MEMORY_MB, STDERR, STDOUT, Limit
 

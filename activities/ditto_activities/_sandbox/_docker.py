@@ -16,7 +16,7 @@ from docker.utils import kwargs_from_env
 
 from ditto_runtime import DittoError
 
-from .._sandbox_settings import MB, SandboxSettings
+from .._engine._sandbox_settings import MB, SandboxSettings
 from . import _images, _owners
 from ._shapes import NOBODY, SHARED_MEMORY_MB, Limit
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from ditto_runtime import DittoError
 
-from .._sandbox_settings import MB, SandboxSettings
+from .._engine._sandbox_settings import MB, SandboxSettings
 from ._archives import TooMuch, pack, unpack
 from ._job import GRACE_SECONDS, Job
 from ._shapes import Cell, Engine, Limit, SandboxRun

@@ -10,8 +10,8 @@ from typing import Any
 
 from ditto_runtime import DittoError
 
-from .._sandbox_settings import SandboxSettings
-from .._threads import in_own_thread
+from .._engine._sandbox_settings import SandboxSettings
+from .._engine._threads import in_own_thread
 from ._bubblewrap import Bubblewrap
 from ._exchange import Exchange
 from ._job import Job

@@ -82,7 +82,7 @@ async def chat(
     interactive = not is_turn and not out.json and sys.stdin.isatty()
 
     from ditto_activities import Settings, Stores
-    from ditto_activities._conversation._folder import read_opening
+    from ditto_activities._families.conversation._folder import read_opening
     from ditto_workflows.conversation import State
 
     from .._chat import Chat

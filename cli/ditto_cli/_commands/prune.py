@@ -27,7 +27,7 @@ def _age(ctx: click.Context, param: click.Parameter, text: str) -> timedelta:
 async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str | None) -> Payload:
     """Remove finished tasks' data for good. Their IDs cannot be used again."""
     from ditto_activities import Stores
-    from ditto_activities._operations import _prune
+    from ditto_activities._engine.operations import _prune
 
     from .._connect import connected
 

@@ -87,8 +87,8 @@ async def worker(
     from datetime import timedelta
 
     from ditto_activities import Settings, WorkerPlugin
-    from ditto_activities._operations._telemetry import observe_process
-    from ditto_activities._operations._workers import Queue, run_queues
+    from ditto_activities._engine.operations._telemetry import observe_process
+    from ditto_activities._engine.operations._workers import Queue, run_queues
     from ditto_dev._connection import connect, temporal_config
 
     from .._loading import load_modules

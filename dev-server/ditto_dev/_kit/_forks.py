@@ -18,7 +18,12 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-_PRELOADED = ("ditto_activities._contexts", "ditto_activities._providers", "httpcore", "jsonschema")
+_PRELOADED = (
+    "ditto_activities._engine.context._contexts",
+    "ditto_activities._engine.models",
+    "httpcore",
+    "jsonschema",
+)
 
 _lock = threading.Lock()
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -59,7 +64,7 @@ def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 def serve() -> None:
     """Fork until the owner has gone. Nothing here may start a thread or Temporal's runtime."""
-    from ditto_activities._bundled import bundled
+    from ditto_activities._families import bundled
     from ditto_runtime._components import Components
 
     from . import _worker  # noqa: F401

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from ditto_activities._programs import find_program
+from ditto_activities._engine._programs import find_program
 from ditto_runtime import DittoError
 
 from ._folder import Folder, State, born, end_orphans, try_lock

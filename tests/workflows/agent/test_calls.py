@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from temporalio.worker import Replayer
 
-from ditto_activities._nodes._batch import Checked, in_waves
+from ditto_activities._engine.nodes._batch import Checked, in_waves
 from ditto_runtime import DittoError, DittoPlugin, ToolCall, ToolContext, tool
 from ditto_workflows.agent import Agent
 from tests.workflows.agent.desk import Desk, calls, in_turn, page, pay, results_in

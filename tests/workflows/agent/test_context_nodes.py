@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from temporalio import workflow
 
-from ditto_activities._compaction import compress, select
+from ditto_activities._engine.context._compaction import compress, select
 from ditto_runtime import Builder, ContextItem, DittoError, Loop, Message, Ref, Task, ToolCall, graph
 
 

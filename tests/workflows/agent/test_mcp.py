@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from ditto_activities import McpServer
-from ditto_activities._mcp._connections import Connections, _list
+from ditto_activities._engine.mcp._connections import Connections, _list
 from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from tests.support import require

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from ditto_activities._conversation._release import read_budget, read_deadline
+from ditto_activities._families.release._release import read_budget, read_deadline
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Heard
 from ditto_workflows.conversation._protocol import Record, Turn, begin

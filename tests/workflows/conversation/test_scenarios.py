@@ -5,7 +5,7 @@ import asyncio
 import pytest
 import redis.asyncio
 
-from ditto_activities._contexts import Contexts
+from ditto_activities._engine.context._contexts import Contexts
 from ditto_dev import CrashPoint, WorkerProcess
 from ditto_dev._demos._conversation import REQUEST_ZH, SOURCE, YEAR
 from ditto_runtime import ContextRef, digest

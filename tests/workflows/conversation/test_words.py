@@ -7,9 +7,9 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from ditto_activities._conversation._deadline import read_instant
-from ditto_activities._conversation._expressions import Unclear
-from ditto_activities._conversation._money import read_cents
+from ditto_activities._families.release._deadline import read_instant
+from ditto_activities._families.release._expressions import Unclear
+from ditto_activities._families.release._money import read_cents
 from ditto_workflows.conversation import Heard
 from ditto_workflows.conversation._shapes import Spoken
 from ditto_workflows.release._shapes import BudgetWords, DeadlineWords

@@ -229,7 +229,9 @@ async def test_a_release_with_another_layout_delivers_the_first_files_again(ditt
     first = await task.deliver()
     [record] = await ditto.stores.memory.get(ditto.tenant, keys=["ditto/upgraded/output/report"])
     assert record.content["artifacts"].keys() == {file.file for file in first.files}
-    monkeypatch.setattr("ditto_activities._jobs._publish.render_markdown", lambda _: "Another layout.")
+    monkeypatch.setattr(
+        "ditto_activities._families.jobs._publish.render_markdown", lambda _: "Another layout."
+    )
     assert await task.deliver() == first
 
 

@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ditto_activities._jobs._browser import visit_portal
-from ditto_activities._jobs._case import Case
-from ditto_activities._jobs._proof import total_cents
-from ditto_activities._jobs._service import State, ask
+from ditto_activities._families.jobs._browser import visit_portal
+from ditto_activities._families.jobs._case import Case
+from ditto_activities._families.jobs._proof import total_cents
+from ditto_activities._families.jobs._service import State, ask
 from ditto_runtime import DittoError, ToolError
 from ditto_workflows.jobs import JobRequest
 from tests.workflows.jobs.browser import require_browser

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from ditto_dev import ScriptedModel
-from tests.activities.repository.projects import git, write
+from tests.activities.families.analysis.code.repository.projects import git, write
 from tests.support import ROOT, require, shared_data
 from tests.workflows.analysis.code.tasks import (
     DOUBLE,

@@ -9,7 +9,7 @@ import pytest
 from ditto_activities._sandbox import Sandbox, _owners
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import MODES
-from tests.activities.repository.projects import write
+from tests.activities.families.analysis.code.repository.projects import write
 from tests.sandbox_image import docker_client
 from tests.workflows.analysis.code.tasks import (
     DOUBLE,

@@ -1,6 +1,6 @@
 """Reviews and searches, whose answers are checked against the snapshot."""
 
-from tests.activities.repository.projects import write
+from tests.activities.families.analysis.code.repository.projects import write
 from tests.workflows.analysis.code.tasks import DOUBLE, FIXED, answer, patch, run
 
 

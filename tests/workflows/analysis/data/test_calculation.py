@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ditto_activities._analysis._data._calculation import require_agreement
+from ditto_activities._families.analysis.data._calculation import require_agreement
 from ditto_runtime import DittoError
 from tests.workflows.analysis.data.tables import refusal
 from tests.workflows.analysis.shop import make_shop

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ditto_activities._analysis._data._cleaning import audit
-from ditto_activities._analysis._data._program import Output, as_module, export
+from ditto_activities._families.analysis.data._cleaning import audit
+from ditto_activities._families.analysis.data._program import Output, as_module, export
 from ditto_runtime import DittoError
 from tests.workflows.analysis.data.tables import database, refusal
 

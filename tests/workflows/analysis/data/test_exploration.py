@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ditto_activities._analysis._data._tools import RERUN
-from ditto_activities._evidence._catalog import catalog, scalars
+from ditto_activities._families.analysis.data._tools import RERUN
+from ditto_activities._families.analysis.evidence._catalog import catalog, scalars
 from tests.support import shared_data
 from tests.workflows.analysis.data.tables import database
 

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib import font_manager
 
-from ditto_activities._analysis._data._drawing import draw, require_faithful
-from ditto_activities._analysis._data._tools import RERUN
+from ditto_activities._families.analysis.data._drawing import draw, require_faithful
+from ditto_activities._families.analysis.data._tools import RERUN
 from ditto_runtime import DittoError
 from ditto_workflows.analysis._data._arguments import Chart
 from tests.support import require

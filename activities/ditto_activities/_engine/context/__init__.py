@@ -1,0 +1,1 @@
+"""Context: how it is stored, and which of its items to keep."""

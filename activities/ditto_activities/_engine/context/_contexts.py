@@ -1,0 +1,251 @@
+"""Context in Redis, as a chain of immutable deltas that Memory holds too.
+
+A link is its parent's digest followed by a JSON delta, and its own digest is the SHA-256 of that text. So a
+reference names exactly one content, writers never conflict, and a turn stores only what it adds.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import redis.asyncio
+from pydantic import JsonValue
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from ditto_runtime import ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
+from ditto_runtime._nodes import Step
+
+from .._cache import SizedCache
+from .._settings import Settings
+from ..stores._memos import Memos
+
+_NO_PARENT = "0" * 64
+_PARSED_BYTES = 16 * 2**20
+_ITEM_BYTES = 1000
+
+_READ_CHAIN = """
+local links, digest = {}, ARGV[1]
+repeat
+    local link = redis.call('HGET', KEYS[1], digest)
+    if not link then return {} end
+    links[#links + 1] = link
+    digest = string.sub(link, 1, 64)
+until digest == ARGV[2] or ARGV[1] == ARGV[2] or #links >= tonumber(ARGV[3])
+return links
+"""
+_WRITE_LINKS = """
+for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+"""
+
+
+class _Delta(Value):
+    remove: tuple[str, ...] = ()
+    add: tuple[ContextItem, ...] = ()
+
+
+@dataclass(frozen=True)
+class Link:
+    """A revision that may not be saved yet."""
+
+    context: ContextRef
+    text: str
+
+    @property
+    def name(self) -> str:
+        return f"context/{self.context.scope}/{self.context.digest}"
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """A revision's items, so that the next read fetches and parses only the links after it."""
+
+    digest: str = _NO_PARENT
+    items: dict[str, ContextItem] = field(default_factory=dict)
+
+
+class Contexts:
+    """Every task's Contexts. An outage raises; only an absent link is a miss."""
+
+    def __init__(self, settings: Settings, memory: MemoryStore) -> None:
+        self._settings = settings
+        self._memory = memory
+        self._client: Any = None
+        self._parsed = SizedCache[_Parsed](_PARSED_BYTES)
+
+    async def create(self, step: Step, scope: str, items: Sequence[ContextItem | Message]) -> ContextRef:
+        return await self._save(step, self.begin(scope, items))
+
+    async def change(
+        self, step: Step, context: ContextRef, remove: Sequence[str], add: Sequence[ContextItem | Message]
+    ) -> ContextRef:
+        if not remove and not add:
+            return context
+        if not remove and all(isinstance(item, Message) for item in add):
+            return await self._save(step, self.extend(context, add))
+        delta = _Delta(remove=tuple(remove), add=_identified(add, context.digest))
+        items = {item.id: item for item in await self.read(step, context)}
+        if missing := set(remove) - items.keys():
+            raise DittoError("MISSING_ITEM", f"The Context has no item {min(missing)!r} to remove.")
+        _apply(items, delta)
+        return await self._save(step, _link(context, delta, _tokens(items.values())))
+
+    @classmethod
+    def begin(cls, scope: str, items: Sequence[ContextItem | Message]) -> Link:
+        """Work out a chain's first revision."""
+        return cls.extend(ContextRef(scope=scope, revision=0, digest=_NO_PARENT), items)
+
+    @staticmethod
+    def extend(context: ContextRef, add: Sequence[ContextItem | Message]) -> Link:
+        """Work out the revision with these items, which replace none, at its end."""
+        added = _identified(add, context.digest)
+        return _link(context, _Delta(add=added), context.tokens + _tokens(added))
+
+    async def save_with(self, step: Step, link: Link, name: str, memo: JsonValue) -> JsonValue:
+        """Commit a link together with a memo that refers to it. Return the memo that stands, as `Memos` does."""
+        record = await Memos(self._memory, step).put(name, memo, beside={link.name: link.text})
+        await self._cache(step, link.context.scope, [link.text])
+        return record.content
+
+    async def read(self, step: Step, context: ContextRef) -> list[ContextItem]:
+        key = self._key(step, context.scope)
+        known = self._parsed.get(key) or _Parsed()
+        links = await self._links(step, context, known.digest)
+        if known.digest == context.digest:
+            return list(known.items.values())
+        items = {} if links[-1].startswith(_NO_PARENT) else dict(known.items)
+        for link in reversed(links):
+            _apply(items, _Delta.model_validate_json(link[64:]))
+        self._parsed.put(key, _Parsed(context.digest, items), context.tokens * 4 + len(items) * _ITEM_BYTES)
+        return list(items.values())
+
+    async def journal(self, step: Step, context: ContextRef) -> list[ContextItem]:
+        """Give every item that the Context ever had, as it was first added."""
+        items: dict[str, ContextItem] = {}
+        for link in reversed(await self._links(step, context, _NO_PARENT)):
+            for item in _Delta.model_validate_json(link[64:]).add:
+                items.setdefault(item.id, item)
+        return list(items.values())
+
+    def release(self, step: Step, context: ContextRef) -> None:
+        """Free what this process has parsed of a Context that no turn will extend."""
+        self._parsed.drop(self._key(step, context.scope))
+
+    async def ping(self) -> None:
+        with self._redis() as client:
+            await client.ping()
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.aclose(close_connection_pool=True)
+
+    async def _save(self, step: Step, link: Link) -> ContextRef:
+        await Memos(self._memory, step).put(link.name, link.text)
+        await self._cache(step, link.context.scope, [link.text])
+        return link.context
+
+    async def _links(self, step: Step, context: ContextRef, after: str) -> list[str]:
+        """Give the chain from its head back to `after`, or to its start. Redis is always asked for the head."""
+        with self._redis() as client:
+            key = self._key(step, context.scope)
+            links: list[str] = await client.eval(_READ_CHAIN, 1, key, context.digest, after, context.revision)
+        parents = [link[:64] for link in links]
+        whole = parents and [*map(_hash, links)] == [context.digest, *parents[:-1]]
+        if whole and (parents[-1] in (after, _NO_PARENT) or after == context.digest):
+            return links
+        return await self._rebuild(step, context)
+
+    async def _rebuild(self, step: Step, context: ContextRef) -> list[str]:
+        memos, links, wanted = Memos(self._memory, step), [], context.digest
+        while wanted != _NO_PARENT:
+            record = await memos.get(f"context/{context.scope}/{wanted}")
+            if record is None:
+                raise DittoError(
+                    "CONTEXT_NOT_FOUND",
+                    f"Neither Redis nor Memory has Context {context.scope!r}. A Context serves only its own task.",
+                )
+            if not isinstance(record.content, str) or _hash(record.content) != wanted:
+                raise DittoError(
+                    "INVALID_STATE", f"Memory's copy of Context {context.scope!r} has been altered."
+                )
+            links.append(record.content)
+            wanted = record.content[:64]
+        await self._cache(step, context.scope, links)
+        return links
+
+    async def _cache(self, step: Step, scope: str, links: Sequence[str]) -> None:
+        key = self._key(step, scope)
+        with self._redis() as client:
+            pairs = [text for link in links for text in (_hash(link), link)]
+            await client.eval(_WRITE_LINKS, 1, key, self._settings.context_ttl_seconds, *pairs)
+
+    def _key(self, step: Step, scope: str) -> str:
+        return self._settings.context_prefix + digest([step.store, step.tenant, step.task, scope])
+
+    @contextmanager
+    def _redis(self) -> Iterator[Any]:
+        if self._client is None:
+            self._client = _connect(self._settings.redis_url)
+        try:
+            yield self._client
+        except redis.AuthenticationError:
+            raise DittoError(
+                "STATE_STORE_UNAVAILABLE", "Redis refused the password in DITTO_REDIS_URL."
+            ) from None
+        except (redis.RedisError, OSError) as error:
+            message = (
+                f"Redis, which holds Context, is unavailable: {error}. Start it, then run the task again."
+            )
+            raise DittoError("STATE_STORE_UNAVAILABLE", message.replace("..", "."), retryable=True) from None
+
+
+def _connect(url: str | None) -> Any:
+    if url is None:
+        raise DittoError("STATE_STORE_UNAVAILABLE", "Context needs Redis. Set DITTO_REDIS_URL on the worker.")
+    try:
+        pool = redis.asyncio.BlockingConnectionPool.from_url(
+            url,
+            decode_responses=True,
+            encoding_errors="replace",
+            socket_timeout=10,
+            socket_connect_timeout=3,
+            retry=Retry(NoBackoff(), 1),  # Once more at once, for a pooled connection that a restart closed.
+        )
+    except ValueError:
+        raise DittoError("INVALID_SETTINGS", "DITTO_REDIS_URL must be like redis://HOST:6379/0.") from None
+    return redis.asyncio.Redis(connection_pool=pool)
+
+
+def _hash(link: str) -> str:
+    return hashlib.sha256(link.encode()).hexdigest()
+
+
+def _link(parent: ContextRef, delta: _Delta, tokens: int) -> Link:
+    text = parent.digest + delta.model_dump_json(exclude_defaults=True)
+    return Link(
+        ContextRef(scope=parent.scope, revision=parent.revision + 1, digest=_hash(text), tokens=tokens), text
+    )
+
+
+def _tokens(items: Iterable[ContextItem]) -> int:
+    return sum(item.content.tokens for item in items)
+
+
+def _apply(items: dict[str, ContextItem], delta: _Delta) -> None:
+    for id in delta.remove:
+        items.pop(id, None)
+    items.update({item.id: item for item in delta.add})
+
+
+def _identified(given: Sequence[ContextItem | Message], parent: str) -> tuple[ContextItem, ...]:
+    """Give each message an ID from its place, so that saying one thing twice keeps both."""
+    items = tuple(
+        ContextItem(id=digest([parent, index])[:16], content=item) if isinstance(item, Message) else item
+        for index, item in enumerate(given)
+    )
+    if len({item.id for item in items}) < len(items):
+        raise DittoError("DUPLICATE_ITEM", "Two Context items have the same ID.")
+    return items

@@ -1,0 +1,192 @@
+"""One tool call, from the request to the outcome that the workflow sees."""
+
+import asyncio
+import json
+import logging
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from ditto_runtime import (
+    DittoError,
+    GateDecision,
+    MemoryDraft,
+    Tool,
+    ToolCall,
+    ToolContext,
+    ToolDispatchResult,
+    ToolError,
+    ToolOutput,
+    digest,
+)
+from ditto_runtime._nodes import Step, ToolRequest
+from ditto_runtime._tool_output import Dispatched, json_text
+
+from .._scratch import remove
+from .._services import Services
+from ..stores._memos import Memos
+from ..stores._receipts import Settled
+from ._attempts import Attempt
+from ._effects import Effect, OutcomeUnknown, idempotency_key
+from ._gating import Gating, MustAsk
+from ._outputs import Outputs, clip
+from ._running import bounded, crash, says_nothing_changed
+
+_TRAJECTORY_CHARACTERS = 500
+
+_log = logging.getLogger("ditto.tools")
+
+
+async def act(services: Services, step: Step, request: ToolRequest) -> Dispatched:
+    call = _Call(services, step, request)
+    try:
+        return Dispatched(result=await call.outcome())
+    except MustAsk as ask:
+        return Dispatched(approval=ask.approval)
+    finally:
+        if call.temp_dir is not None:
+            await asyncio.to_thread(remove, call.temp_dir)
+
+
+class _Call:
+    def __init__(self, services: Services, step: Step, request: ToolRequest) -> None:
+        self.services, self.step, self.request = services, step, request
+        self.chosen = request.allow is not None
+        self.temp_dir: Path | None = None
+        self.context = ToolContext(
+            tenant=step.tenant,
+            task_id=step.task,
+            artifacts=services.stores.artifacts(step.tenant),
+            make_temp_dir=self._make_temp_dir,
+            idempotency_key=idempotency_key(step.tenant, f"{step.task}/{step.path}"),
+            cwd=services.settings.workspace,
+            is_non_interactive=not request.interactive,
+            user_context=request.user_context,
+            extensions={type(value): value for value in (services, *services.extensions)},
+        )
+        self.outputs = Outputs(self.context.artifacts, self.chosen, request.by_reference)
+        self.gating: Gating | None = None
+        self.trajectory: MemoryDraft | None = None
+
+    async def outcome(self) -> ToolDispatchResult:
+        """Give what this step was told before, or else dispatch.
+
+        A model's call is remembered whatever its outcome. If a re-run showed the model something else, it would
+        choose anew, and could ask for an earlier effect under a later step.
+        """
+        request, memos = self.request, Memos(self.services.stores.memory, self.step)
+        found: Tool | ToolError
+        try:
+            found = self.services.tools.find(request.call.name, request.allow)
+        except ToolError as error:
+            found = error
+        remembers = self.chosen or (isinstance(found, Tool) and found.effect == "read" and not found.fresh)
+        asked = request.model_dump_json(include={"call": {"name", "arguments"}, "arguments": {"sha256"}})
+        name = f"call/{self.step.path}/{digest(json.loads(asked))[:32]}"
+        record = await memos.get(name) if remembers else None
+        if record is None:
+            result = await self._dispatch(found)
+            if not remembers or (result.is_error and not self.chosen):
+                return await self._present(result)
+            told = result.model_dump(mode="json", exclude_defaults=True)
+            record = await memos.put(name, told, note=self.trajectory)
+        return await self._present(ToolDispatchResult.model_validate(record.content))
+
+    async def _dispatch(self, tool: Tool | ToolError) -> ToolDispatchResult:
+        started = time.monotonic()
+        effect = None
+        status: Any = None
+        try:
+            if isinstance(tool, ToolError):
+                raise tool
+            call = await self._checked(tool)
+            self.gating = gates = Gating(self.services, self.step, self.request, tool, self.context)
+            if tool.effect == "read":
+                settled = await self._read(tool, await gates.admit(call))
+            else:
+                receipts = self.services.stores.receipts(self.step.tenant)
+                effect = Effect(
+                    receipts,
+                    self.step,
+                    Attempt(),
+                    tool,
+                    call.arguments,
+                    self.context,
+                    lambda: gates.admit(call),
+                    self._keep,
+                    gated=bool(gates.gates),
+                )
+                settled = await effect.perform()
+            if self.chosen and not settled.code and tool.records_trajectory():
+                await self._draft_trajectory(call, settled.output)
+        except ToolError as error:
+            settled = await self._keep(error)
+            status = "timeout" if error.kind == "Timeout" else None
+        except OutcomeUnknown as unknown:
+            assert effect is not None
+            tenant = "" if self.step.tenant == "default" else f" --tenant {self.step.tenant}"
+            text = (
+                f"It is not known whether this call to {effect.tool.name} took effect. {clip(str(unknown), 1000)} "
+                "It will not happen twice. An operator can settle it with: "
+                f"dittoctl resolve {shlex.quote(effect.key or '')}{tenant}"
+            )
+            settled, status = Settled(output=ToolOutput.error(text), code="OUTCOME_UNKNOWN"), "unknown"
+        return ToolDispatchResult(
+            tool_call_id=self.request.call.id,
+            resolved_tool_name=self.request.call.name,
+            status=status or ("failed" if settled.code else "success"),
+            output=settled.output,
+            code=settled.code,
+            duration=round(time.monotonic() - started, 3),
+            receipt=effect.key if effect else None,
+            gate=self._decision() or settled.gate,
+        )
+
+    async def _checked(self, tool: Tool) -> ToolCall:
+        call, stored = self.request.call, self.request.arguments
+        arguments = json.loads(await self.context.artifacts.get(stored)) if stored else call.arguments
+        arguments = {} if arguments is None else arguments
+        try:
+            self.services.tools.check(tool, arguments)
+            tool.business_key(arguments)
+            tool._essence(arguments)
+        except (ToolError, DittoError):
+            raise
+        except Exception as error:
+            raise crash(error) from None
+        return call.model_copy(update={"arguments": arguments})
+
+    async def _read(self, tool: Tool, arguments: Any) -> Settled:
+        try:
+            return await self._keep(await bounded(lambda: tool.call(arguments, self.context), tool.timeout))
+        except ToolError as error:
+            if says_nothing_changed(error) or Attempt().number >= tool.attempts:
+                raise
+            raise DittoError(error.code, clip(error.message), retryable=True) from None
+
+    def _decision(self) -> GateDecision | None:
+        return self.gating.decision if self.gating else None
+
+    async def _keep(self, returned: object) -> Settled:
+        return (await self.outputs.keep(returned)).model_copy(update={"gate": self._decision()})
+
+    async def _present(self, result: ToolDispatchResult) -> ToolDispatchResult:
+        output = await self.outputs.present(result.output)
+        return result.model_copy(update={"output": output, "tool_call_id": self.request.call.id})
+
+    async def _draft_trajectory(self, call: ToolCall, output: ToolOutput) -> None:
+        try:
+            result = await self.outputs.start_of(output, _TRAJECTORY_CHARACTERS)
+            content = {"name": call.name, "input": json_text(call.arguments), "result": result}
+            self.trajectory = MemoryDraft(
+                key=f"ditto/{self.step.task}/trajectory/{self.step.path}",
+                content={name: text[:_TRAJECTORY_CHARACTERS] for name, text in content.items()},
+                metadata={"kind": "trajectory", "task": self.step.task},
+            )
+        except DittoError as error:
+            _log.warning("A call to %s was not recorded in Memory: %s", call.name, error.message)
+
+    def _make_temp_dir(self) -> Path:
+        self.temp_dir = self.temp_dir or self.services.scratch.make()
+        return self.temp_dir

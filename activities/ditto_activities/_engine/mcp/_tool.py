@@ -1,0 +1,125 @@
+"""An MCP server's tool as a `Tool`, so that gates, grants and receipts apply to it as to any other."""
+
+import base64
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from ditto_runtime import (
+    Artifacts,
+    Catalog,
+    DittoError,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolOutput,
+    ToolSchema,
+    digest,
+)
+from ditto_runtime._decisions import McpTool
+from ditto_runtime._messages import Part
+from ditto_runtime._tool_output import json_text
+
+from .._services import Services
+from ..effects._registry import Registry
+
+if TYPE_CHECKING:
+    from mcp.types import CallToolResult, ContentBlock
+    from mcp.types import Tool as ListedTool
+
+_SHOWN_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+class RemoteTool(Tool):
+    """What it may do comes from the operator's settings. A server's own hints are not trusted."""
+
+    def __init__(self, services: Services, where: McpTool, recorded: ToolSchema) -> None:
+        server = services.mcp.server(where.server)
+        self._connections, self._where, self._recorded = services.mcp, where, recorded
+        self.name, self.description = recorded.tool, recorded.description
+        self.timeout = server.timeout_seconds
+        self.requires_approval = _matches(where.name, server.requires_approval)
+        self.permitted = _matches(where.name, server.tools)
+        if _matches(where.name, server.read):
+            self.effect = "read"
+        elif _matches(where.name, server.idempotent):
+            self.effect = "idempotent"
+
+    def schema(self) -> ToolSchema:
+        return self._recorded
+
+    def is_concurrency_safe(self) -> bool:
+        return self.effect == "read"
+
+    async def call(self, input: Any, context: ToolContext) -> ToolOutput:
+        from mcp import MCPError
+        from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+        server, name = self._where.server, self._where.name
+        try:
+            # Listing first also tells a server that is down, where nothing was sent, from one that dies mid-call.
+            connection, listed = await self._connections.listing(context.tenant, server)
+        except DittoError as error:
+            raise ToolError(f"{error.message} The call was not sent.", code=error.code) from None
+        if name not in listed or describe_tool(server, listed[name]) != self._recorded:
+            raise ToolError(
+                f"{server}:{name} has changed or gone since this task listed it, so the call was not sent. "
+                "A new task will list it anew.",
+                code="MCP_TOOL_CHANGED",
+            )
+        meta: Any = {"ditto/idempotency_key": context.idempotency_key}
+        try:
+            result = await connection.call(lambda client: client.call_tool(name, input, meta=meta))
+        except Exception as error:
+            refused = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+            raise ToolError(
+                f"{server}:{name} failed: {connection.explain(error)}.",
+                kind="Execution" if refused else "Io",
+                code="MCP_TOOL_ERROR",
+            ) from None
+        output = await _output(result, context.artifacts)
+        if result.is_error:
+            raise ToolError(output.text_content() or "The tool gave no reason.", code="MCP_TOOL_ERROR")
+        return output
+
+
+def mcp_registry(services: Services, catalog: Catalog, name: str) -> Registry:
+    """Give a registry of a catalog's one MCP tool, or an empty one if the operator no longer permits it."""
+    tools = [RemoteTool(services, catalog.mcp[name], each) for each in catalog.tools if each.tool == name]
+    return Registry([tool for tool in tools if tool.permitted], services.settings.allowed_tools)
+
+
+def describe_tool(server: str, listed: "ListedTool") -> ToolSchema:
+    """Name the tool `server__tool`, with a hash if providers would not take that name as it is."""
+    name = f"{server}__{listed.name}"
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{digest(name)[:8]}"
+    return ToolSchema(
+        tool=name, description=listed.description or listed.name, input_schema=listed.input_schema
+    )
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+async def _output(result: "CallToolResult", artifacts: Artifacts) -> ToolOutput:
+    parts = [await _part(block, artifacts) for block in result.content]
+    if not parts and result.structured_content is not None:
+        parts = [json_text(result.structured_content)]
+    if all(isinstance(part, str) for part in parts):
+        return ToolOutput.text("\n".join(map(str, parts)))
+    return ToolOutput.success(tuple(parts))
+
+
+async def _part(block: "ContentBlock", artifacts: Artifacts) -> Part:
+    if block.type == "text":
+        return block.text
+    if block.type == "image" and block.mime_type in _SHOWN_IMAGES:
+        return await artifacts.put(base64.b64decode(block.data), block.mime_type)
+    if block.type == "resource_link":
+        return f"[Resource {block.name}: {block.uri}]"
+    if block.type == "resource" and isinstance(text := getattr(block.resource, "text", None), str):
+        return text
+    return f"[The result has {block.type} content that a model cannot be shown.]"

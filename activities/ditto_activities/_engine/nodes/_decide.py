@@ -1,0 +1,138 @@
+"""INFER.REASONING.SAMPLE as an agent's turn: one activity, and one commit to Memory."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ditto_runtime import Action, Catalog, ContextItem, Decision, DittoError, Message, digest
+from ditto_runtime._nodes import DecideRequest, Step
+from ditto_runtime._tool_output import json_text
+
+from .._parts import by_reference
+from .._services import Services
+from ..effects._schemas import Schema
+from ..stores._memos import Memos
+from ._batch import Checked, check_batch, in_waves
+
+if TYPE_CHECKING:
+    from ..models import ModelReply
+
+_INLINE_ARGUMENT_BYTES = 1024
+_PROBLEM_CHARACTERS = 2000
+_NOT_RUN = "Not run, because another call in the same reply was invalid. Send it again if you still need it."
+_TRUNCATED = "Your last reply was cut off by the length limit and has been discarded. Reply more briefly."
+
+
+async def decide(services: Services, step: Step, request: DecideRequest) -> Decision:
+    """Give the decision that this step got before, or else make one. The first attempt to save wins.
+
+    Even a refused turn is saved. If a re-run took another path from there, it could ask for an earlier effect
+    under a later step.
+    """
+    name = f"decision/{step.path}/{request.context.scope}"
+    record = await Memos(services.stores.memory, step).get(name)
+    if record is not None:
+        return Decision.model_validate(record.content)
+    if request.saved_only:
+        raise DittoError("NOT_SAVED", f"No earlier run decided {step.path}.")
+    turn = _Turn(services, step, request)
+    fields = await turn.take()
+    link = services.contexts.extend(request.context, turn.added)
+    decision = Decision(
+        context=link.context, context_window=services.models.profile(request.model).context_window, **fields
+    )
+    memo = decision.model_dump(mode="json", exclude_defaults=True)
+    return Decision.model_validate(await services.contexts.save_with(step, link, name, memo))
+
+
+class _Turn:
+    """`added` is what the turn adds to the Context."""
+
+    def __init__(self, services: Services, step: Step, request: DecideRequest) -> None:
+        self.services, self.step, self.request = services, step, request
+        self.artifacts = services.stores.artifacts(step.tenant)
+        self.added: list[ContextItem | Message] = list(request.add)
+
+    async def take(self) -> dict[str, Any]:
+        from ._prompt import Prompter
+
+        request, prompter = self.request, Prompter(self.services, self.step.tenant)
+        catalog = Catalog.model_validate_json(await prompter.read(request.catalog))
+        items = await self.services.contexts.read(self.step, request.context)
+        if {item.id for item in items} & {item.id for item in request.add if isinstance(item, ContextItem)}:
+            raise DittoError("DUPLICATE_ITEM", "A turn adds only new items. Replace one with CONTEXT.UPDATE.")
+        messages = [item if isinstance(item, Message) else item.content for item in (*items, *request.add)]
+        try:
+            reply = await prompter.ask(
+                request.model, messages, catalog.tools, catalog.answer_schema, request.generation
+            )
+        except DittoError as error:
+            if error.code != "CONTEXT_WINDOW_EXCEEDED":
+                raise
+            return {"kind": "overflow", "text": error.message}
+        spent = {"usage": reply.usage, "scripted": reply.scripted}
+        if reply.finish_reason == "length":
+            await self._add_reply(replace(reply, text="[Cut off.]", vendor=None))
+            self.added.append(Message(role="user", content=_TRUNCATED))
+            return spent | {"kind": "truncated", "text": "The model's reply was cut off by its length limit."}
+        if reply.calls:
+            return spent | await self._actions(reply, catalog, messages)
+        await self._add_reply(reply)
+        if catalog.answer_schema is not None and (problem := _misfit(reply.text, catalog.answer_schema)):
+            self.added.append(Message(role="user", content=f"{problem} Answer again, with the JSON alone."))
+            return spent | {"kind": "bad_answer", "text": problem}
+        return spent | {"kind": "answer", "text": reply.text.encode(errors="replace").decode()}
+
+    async def _actions(
+        self, reply: "ModelReply", catalog: Catalog, messages: list[Message]
+    ) -> dict[str, Any]:
+        request = self.request
+        if request.strict:  # IDs count as used even after compaction has dropped their calls.
+            messages = [
+                item.content for item in await self.services.contexts.journal(self.step, request.context)
+            ]
+        used = [call.id for message in messages for call in message.calls]
+        batch = check_batch(
+            self.services, catalog, reply.calls, used, turn=self.step.path, strict=request.strict
+        )
+        await self._add_reply(replace(reply, calls=tuple(each.call for each in batch)))
+        problems = [f"{each.call.name}: {each.problem}" for each in batch if each.problem is not None]
+        if not problems:
+            waves = [[await self._action(each, catalog) for each in wave] for wave in in_waves(batch)]
+            return {"kind": "actions", "waves": waves}
+        for each in batch:
+            text = _NOT_RUN if each.problem is None else each.problem[:_PROBLEM_CHARACTERS]
+            self.added.append(
+                Message(role="tool", content=text, call_id=each.call.id, name=each.call.name, is_error=True)
+            )
+        return {"kind": "bad_actions", "text": " ".join(problems)[:_PROBLEM_CHARACTERS]}
+
+    async def _action(self, checked: Checked, catalog: Catalog) -> Action:
+        call, stored = checked.call, None
+        if len(text := json_text(call.arguments).encode()) > _INLINE_ARGUMENT_BYTES:
+            # With sorted keys, equal arguments are one artifact, and a repetition shows in the reference.
+            text = json.dumps(call.arguments, sort_keys=True, ensure_ascii=False).encode()
+            stored = await self.artifacts.put(text, "application/json")
+            call = call.model_copy(update={"arguments": None})
+        return Action(
+            call=call, arguments=stored, catalog=self.request.catalog if call.name in catalog.mcp else None
+        )
+
+    async def _add_reply(self, reply: "ModelReply") -> None:
+        message = Message(
+            role="assistant",
+            content=await by_reference(reply.text, self.artifacts),
+            calls=reply.calls,
+            vendor=reply.vendor and await by_reference(reply.vendor, self.artifacts),
+        )
+        self.added.append(message)
+
+
+def _misfit(text: str, schema: dict[str, Any]) -> str | None:
+    try:
+        value = json.loads(text)
+        digest(value)
+    except (ValueError, RecursionError):
+        return "The answer is not valid JSON."
+    problems = Schema(schema).problems(value)
+    return f"The answer does not fit its schema: {'; '.join(problems)}." if problems else None

@@ -1,0 +1,56 @@
+"""INTERACTION.ACT.TOOL, INTERACTION.OBSERVE and INTERACTION.OUTPUT."""
+
+from ditto_runtime import Delivery, DeliveryReceipt, DittoError, MemoryDraft, Message
+from ditto_runtime._messages import Part
+from ditto_runtime._nodes import ObserveRequest, Step, ToolRequest
+from ditto_runtime._observation import observation, text_bytes
+from ditto_runtime._tool_output import Dispatched
+
+from .._parts import by_reference, read_text
+from .._services import Services
+from ..effects import _call
+from ..stores._memos import Memos
+
+
+async def act(services: Services, step: Step, request: ToolRequest) -> Dispatched:
+    if request.saved_only and not await Memos(services.stores.memory, step).any_under(f"call/{step.path}/"):
+        raise DittoError("NOT_SAVED", f"No earlier run finished {step.path}.")
+    return await _call.act(services, step, request)
+
+
+async def observe(services: Services, step: Step, request: ObserveRequest) -> Message:
+    artifacts = services.stores.artifacts(step.tenant)
+    parts: list[Part] = []
+    room = request.max_bytes
+    for part in request.result.output.parts:
+        size = text_bytes(part)
+        if size > room:
+            start = (await read_text(part, artifacts)).encode()[:room].decode(errors="ignore")
+            part = await by_reference(
+                f"{start}\n[Cut: only {room:,} of {size:,} bytes are shown.]", artifacts
+            )
+        room = max(room - size, 0)
+        parts.append(part)
+    return observation(request.result, parts)
+
+
+async def output(services: Services, step: Step, delivery: Delivery) -> DeliveryReceipt:
+    """Hand over to the worker's sink. Without one, keep the delivery in Memory, where a client can read it."""
+    if services.output is not None:
+        receipt = await services.output.deliver(step.tenant, step.task, delivery)
+        if receipt.delivery_id != delivery.delivery_id:
+            raise DittoError("INVALID_BACKEND_OUTPUT", "The output sink answered for another delivery.")
+        return receipt
+    draft = MemoryDraft(
+        key=f"ditto/{step.task}/output/{delivery.delivery_id}",
+        content=delivery.model_dump(mode="json"),
+        metadata={"kind": "output", "task": step.task},
+    )
+    try:
+        await services.stores.memory.write(step.tenant, [draft])
+    except DittoError as error:
+        if error.code != "INVALID_INPUT":
+            raise
+        problem = "Something else has been delivered under this ID."
+        return DeliveryReceipt(delivery_id=delivery.delivery_id, status="rejected", error=problem)
+    return DeliveryReceipt(delivery_id=delivery.delivery_id, status="accepted")

@@ -1,0 +1,56 @@
+"""Turns messages that refer to artifacts into a request for a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ditto_runtime import Artifact, Generation, Message, ToolSchema
+from ditto_runtime._messages import Part
+
+from .._parts import is_image
+from .._services import Services
+from ..models import ModelReply, ModelRequest
+
+_ENTRY_BYTES = 300
+
+
+class Prompter:
+    """Reads through the worker's cache, since each turn sends again all that the last one sent."""
+
+    def __init__(self, services: Services, tenant: str) -> None:
+        self._services, self._tenant = services, tenant
+        self._images: dict[str, bytes] = {}
+
+    async def read(self, artifact: Artifact) -> bytes:
+        cache, key = self._services.prompt_parts, (self._tenant, artifact.sha256)
+        if (data := cache.get(key)) is None:
+            data = await self._services.stores.artifacts(self._tenant).get(artifact)
+            cache.put(key, data, len(data) + _ENTRY_BYTES)
+        return data
+
+    async def ask(
+        self,
+        model: str | None,
+        messages: Sequence[Message],
+        tools: Sequence[ToolSchema],
+        schema: dict[str, Any] | None,
+        generation: Generation,
+    ) -> ModelReply:
+        resolved = [await self._resolve(message) for message in messages]
+        request = ModelRequest(resolved, tools, schema, generation, self._images)
+        return await self._services.models.complete(model, request)
+
+    async def _resolve(self, message: Message) -> Message:
+        """Put stored text in place, and collect the images."""
+        if not any(isinstance(part, Artifact) for part in (*message.parts, message.vendor)):
+            return message
+        parts = tuple([await self._in_place(part) for part in message.parts])
+        vendor = message.vendor and await self._in_place(message.vendor)
+        return message.model_copy(update={"content": parts, "vendor": vendor})
+
+    async def _in_place(self, part: Part) -> Part:
+        if isinstance(part, str):
+            return part
+        if not is_image(part):
+            return (await self.read(part)).decode(errors="replace")
+        self._images[part.sha256] = await self.read(part)
+        return part

@@ -1,0 +1,64 @@
+"""INFER.REASONING.SAMPLE."""
+
+import json
+from collections.abc import Sequence
+
+from ditto_runtime import Artifact, DittoError, Message, Sample, ToolCall, ToolSchema, digest
+from ditto_runtime._nodes import SampleRequest, Step
+
+from .._parts import by_reference
+from .._services import Services
+from ..stores._memos import Memos
+
+
+async def sample(services: Services, step: Step, request: SampleRequest) -> Sample:
+    """Give the reply that this step got before, or else ask the model. Of two attempts, the first to save wins."""
+    memos = Memos(services.stores.memory, step)
+    # The model is left out, so that a task that failed on one can be finished on another.
+    asked = request.model_dump(mode="json", exclude={"model"}, exclude_defaults=True)
+    name = f"sample/{step.path}/{digest(asked)[:32]}"
+    record = await memos.get(name)
+    if record is None:
+        reply = await _ask(services, step, request)
+        if reply.finish_reason == "length":
+            return reply
+        record = await memos.put(name, reply.model_dump(mode="json", exclude_defaults=True))
+    return Sample.model_validate(record.content).model_copy(update={"memo_id": record.id})
+
+
+async def _ask(services: Services, step: Step, request: SampleRequest) -> Sample:
+    from ._prompt import Prompter
+
+    artifacts, prompter = services.stores.artifacts(step.tenant), Prompter(services, step.tenant)
+    items = await services.contexts.read(step, request.context) if request.context else []
+    messages = [*filter(None, [request.system]), *(item.content for item in items), *request.messages]
+    if not messages:
+        raise DittoError("INVALID_INPUT", "A sample needs a prompt or a Context.")
+    tools, schema = request.tools, request.output_schema
+    if isinstance(tools, Artifact):
+        tools = tuple(map(ToolSchema.model_validate, json.loads(await prompter.read(tools))))
+    if isinstance(schema, Artifact):
+        schema = dict(json.loads(await prompter.read(schema)))
+    reply = await prompter.ask(request.model, messages, tools, schema, request.generation)
+    _refuse_undeclared(reply.calls, tools)
+    message = Message(
+        role="assistant",
+        content=await by_reference(reply.text, artifacts) if request.by_reference else reply.text,
+        calls=reply.calls,
+        vendor=reply.vendor and await by_reference(reply.vendor, artifacts),
+    )
+    return Sample(
+        message=message,
+        finish_reason=reply.finish_reason,
+        model=reply.model,
+        usage=reply.usage,
+        scripted=reply.scripted,
+    )
+
+
+def _refuse_undeclared(calls: Sequence[ToolCall], tools: Sequence[ToolSchema]) -> None:
+    for call in calls:
+        if all(call.name != tool.tool for tool in tools):
+            raise DittoError(
+                "UNDECLARED_ACTION", f"The model asked for {call.name[:80]!r}, which was not offered."
+            )

@@ -1,0 +1,186 @@
+"""Removes what finished tasks have left in the stores."""
+
+import re
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from ditto_runtime import MemoryFilter, MemoryQuery, MemoryRecord, ToolOutput
+from ditto_runtime._task import workflow_id
+
+from ..nodes._claim import PRUNED, PRUNING, namespace_id
+from ..stores._bundle import Stores
+from ..stores._memos import engine_tenant
+from ..stores._receipts import Settled
+from ._sweep import history_texts, unnamed
+
+_GONE = ToolOutput.error("The result has been pruned.")
+_PAGE = 1000
+
+
+@dataclass
+class Pruned:
+    """What was removed for one tenant, or would be. `kept` says why each old task was spared."""
+
+    tenant: str
+    tasks: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    memories: int = 0
+    artifacts: int = 0
+    artifact_bytes: int = 0
+
+
+class _Task(NamedTuple):
+    id: str
+    workflow_id: str
+    namespace: str
+    fingerprint: str
+    created_at: float
+    claimed_at: float
+
+
+async def prune(
+    client: Client, stores: Stores, older_than: timedelta, *, tenant: str | None = None, dry_run: bool = False
+) -> list[Pruned]:
+    """Remove the data of tasks that ended more than `older_than` ago, for one tenant or all.
+
+    A pruned task's ID and the bare fact of each of its effects stay, so that none can happen again.
+    """
+    tenants = await stores._database.fetch("SELECT DISTINCT tenant FROM tasks ORDER BY tenant")
+    cutoff, namespace = time.time() - older_than.total_seconds(), await namespace_id(client)
+    names = [tenant] if tenant else [name for (name,) in tenants]
+    return [await _Pruner(client, namespace, stores, Pruned(name), cutoff, dry_run).run() for name in names]
+
+
+@dataclass
+class _Pruner:
+    client: Client
+    namespace: str
+    stores: Stores
+    done: Pruned
+    cutoff: float
+    dry_run: bool
+    live: list[_Task] = field(default_factory=list)
+    staying: list[_Task] = field(default_factory=list)
+
+    async def run(self) -> Pruned:
+        rows = await self.stores._database.fetch(
+            f"SELECT {', '.join(_Task._fields)} FROM tasks WHERE tenant = ? AND fingerprint <> ? ORDER BY created_at",
+            [self.done.tenant, PRUNED],
+        )
+        for task in (_Task(*row) for row in rows):
+            if task.fingerprint == PRUNING or (await self._has_ended(task) and await self._bar(task)):
+                await self._remove(task)
+            else:
+                self.staying.append(task)
+        await self._sweep()
+        return self.done
+
+    async def _has_ended(self, task: _Task) -> bool:
+        """Say whether a task ended before the cutoff, and leaves nothing open."""
+        if task.created_at >= self.cutoff:
+            return False
+        ended = task.claimed_at  # The last start stands in for an end that Temporal has forgotten.
+        reason, ours = None, bool(task.namespace) and task.namespace == self.namespace
+        try:
+            run = await self.client.get_workflow_handle(task.workflow_id).describe()
+            if run.close_time is None or run.status == WorkflowExecutionStatus.CONTINUED_AS_NEW:
+                reason = "it is running"
+            else:
+                ended, ours = max(ended, run.close_time.timestamp()), ours or not task.namespace
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+        if not ours:
+            reason = reason or "it may be running in another Temporal namespace"
+        if reason:
+            self.live.append(task)
+        elif ended >= self.cutoff:
+            return False
+        elif await self._is_in_doubt(task):
+            reason = "it has an effect whose outcome is unknown"
+        if reason:
+            self.done.kept[task.id] = reason
+        return reason is None
+
+    async def _is_in_doubt(self, task: _Task) -> bool:
+        receipts = await self.stores.receipts(self.done.tenant).of_task(task.id)
+        return any(receipt.state in ("claimed", "unknown") for receipt in receipts)
+
+    async def _bar(self, task: _Task) -> bool:
+        """Stop the task from running again, unless it has just been claimed anew."""
+        return self.dry_run or bool(
+            await self.stores._database.fetch(
+                "UPDATE tasks SET fingerprint = ? WHERE tenant = ? AND id = ? AND claimed_at = ? RETURNING id",
+                [PRUNING, self.done.tenant, task.id, task.claimed_at],
+            )
+        )
+
+    async def _remove(self, task: _Task) -> None:
+        tenant, database = self.done.tenant, self.stores._database
+        self.done.tasks.append(task.id)
+        for owner in (tenant, engine_tenant(tenant)):
+            ids = [record.id async for record in self._memories(owner, f"ditto/{task.id}/")]
+            self.done.memories += len(ids)
+            for start in () if self.dry_run else range(0, len(ids), _PAGE):
+                await self.stores.memory.delete(owner, ids[start : start + _PAGE])
+        if self.dry_run:
+            return
+        of_task, gone = [tenant, task.id], Settled(output=_GONE, code="TASK_PRUNED")
+        await database.fetch("DELETE FROM receipts WHERE tenant = ? AND task = ? AND fence = 0", of_task)
+        # A receipt under a business key answers for other tasks too, so it stays whole.
+        await database.fetch(
+            "UPDATE receipts SET arguments = 'null', result = ?, note = 'Pruned.' "
+            "WHERE tenant = ? AND task = ? AND substr(key, 1, 1) <> '@'",
+            [gone.model_dump_json(exclude_defaults=True), *of_task],
+        )
+        await database.fetch(
+            "UPDATE tasks SET fingerprint = ? WHERE tenant = ? AND id = ?", [PRUNED, *of_task]
+        )
+
+    async def _sweep(self) -> None:
+        tenant, store = self.done.tenant, self.stores._artifacts
+        # A live task may hold what it has stored where no scan can see it.
+        horizon = min([self.cutoff, *(task.created_at for task in self.live)])
+        for blob in await unnamed(self.stores, tenant, self._roots(), horizon):
+            if self.dry_run or await store.delete(tenant, blob.sha256, older_than=horizon):
+                self.done.artifacts += 1
+                self.done.artifact_bytes += blob.size
+
+    async def _roots(self) -> AsyncIterator[bytes]:
+        """Yield all that stays and could name an artifact. A dry run has removed nothing, so it is skipped here."""
+        tenant, gone = self.done.tenant, set(self.done.tasks)
+        for owner in (tenant, engine_tenant(tenant)):
+            async for record in self._memories(owner, None):
+                task = re.match(r"ditto/([^/]+)/", record.key or "")
+                if not (task and task[1] in gone):
+                    yield record.model_dump_json().encode()
+        sql = "SELECT task, key, fence, arguments, result FROM receipts WHERE tenant = ? AND key > ? ORDER BY key"
+        key = ""
+        while rows := await self.stores._database.fetch(f"{sql} LIMIT {_PAGE}", [tenant, key]):
+            for task_id, key, fence, *texts in rows:
+                if task_id not in gone or (key.startswith("@") and fence):
+                    yield str(texts).encode()
+        workflows = {task.workflow_id for task in self.staying}
+        # Running Graphs, and tasks that no worker has claimed yet, have no row.
+        for prefix in (workflow_id(tenant, ""), f"ditto-graph/{tenant}/"):
+            query = f"WorkflowId STARTS_WITH '{prefix}' AND ExecutionStatus = 'Running'"
+            workflows |= {run.id async for run in self.client.list_workflows(query)}
+        for id in workflows:
+            async for text in history_texts(self.client, id):
+                yield text
+
+    async def _memories(self, owner: str, prefix: str | None) -> AsyncIterator[MemoryRecord]:
+        query = MemoryQuery(filter=MemoryFilter(key_prefix=prefix), limit=_PAGE, order_by="key")
+        while True:
+            page = await self.stores.memory.query(owner, query)
+            for record in page.items:
+                yield record
+            if page.next_cursor is None:
+                return
+            query = query.model_copy(update={"cursor": page.next_cursor})

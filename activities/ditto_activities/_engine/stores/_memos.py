@@ -1,0 +1,67 @@
+"""The engine's own records in Memory: what a step has already been told, for a re-run to find."""
+
+import logging
+from collections.abc import Mapping
+
+from pydantic import JsonValue
+
+from ditto_runtime import DittoError, MemoryDraft, MemoryFilter, MemoryQuery, MemoryRecord, MemoryStore
+from ditto_runtime._nodes import Step
+
+from ._memory import SqlMemory
+
+_log = logging.getLogger("ditto.memory")
+
+
+def engine_tenant(tenant: str) -> str:
+    """Name the part of Memory that a tenant's own queries do not see. No tenant's name has a dot."""
+    return f"{tenant}.engine"
+
+
+class Memos:
+    """One task's records. The first writer of a name wins."""
+
+    def __init__(self, memory: MemoryStore, step: Step) -> None:
+        self._memory = memory
+        self._owner = step.tenant
+        self._tenant = engine_tenant(step.tenant)
+        self._prefix = f"ditto/{step.task}/"
+
+    async def get(self, name: str) -> MemoryRecord | None:
+        return next(iter(await self._memory.get(self._tenant, keys=[self._prefix + name])), None)
+
+    async def put(
+        self,
+        name: str,
+        content: JsonValue,
+        *,
+        beside: Mapping[str, JsonValue] | None = None,
+        note: MemoryDraft | None = None,
+    ) -> MemoryRecord:
+        """Return the record that stands under `name` afterwards, which may be another attempt's.
+
+        The records in `beside` are committed with it, or not at all. `note` is for the tenant's own Memory: it
+        shares the commit where it can, and a failure to write it is only logged.
+        """
+        wanted = {name: content, **(beside or {})}
+        drafts = [MemoryDraft(key=self._prefix + key, content=value) for key, value in wanted.items()]
+        if (beside or note) and isinstance(self._memory, SqlMemory):
+            owned = [(self._tenant, draft) for draft in drafts] + ([(self._owner, note)] if note else [])
+            if written := await self._memory.write_new(owned):
+                return written[0]
+        if note is not None:
+            try:
+                await self._memory.write(self._owner, [note])
+            except DittoError as error:
+                _log.warning("%s was not recorded in Memory: %s", note.key, error.message)
+        try:
+            return (await self._memory.write(self._tenant, drafts))[0]
+        except DittoError as error:
+            earlier = await self.get(name) if error.code == "INVALID_INPUT" else None
+            if earlier is None:
+                raise
+            return earlier
+
+    async def any_under(self, prefix: str) -> bool:
+        query = MemoryQuery(filter=MemoryFilter(key_prefix=self._prefix + prefix), limit=1)
+        return bool((await self._memory.query(self._tenant, query)).items)

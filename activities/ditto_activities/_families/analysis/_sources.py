@@ -1,0 +1,104 @@
+"""Snapshots of users' files and folders. No later stage reads the originals."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from ditto_runtime import Artifacts, DittoError, ToolContext, tool
+from ditto_workflows.analysis import Request, Snapshots, Source
+from ditto_workflows.analysis._contracts import SOURCES
+from ditto_workflows.analysis._shapes import Snapshot
+
+from ._work import HOUR, fetch
+
+_TAR_MAGIC = slice(257, 263)
+
+
+async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> Source:
+    """Put a file's or a folder's present content in the artifact store, where any worker can read it.
+
+    A folder's path ends in a slash. A SQLite database is copied consistently, with what is in its WAL.
+    """
+    found = Path(os.path.abspath(path))
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"))
+            stored = await artifacts.put_file(frozen)
+    except OSError as error:
+        raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
+    name = found.name.encode(errors="replace").decode()
+    return Source(path=f"{name}/" if found.is_dir() else name, sha256=stored.sha256, left_out=left_out)
+
+
+@tool(SOURCES, effect="read", controller_only=True, timeout=HOUR)
+async def sources(request: Request, context: ToolContext) -> Snapshots:
+    taken = [await _snapshot(each, context) for each in request.sources]
+    return Snapshots(
+        request=request.model_copy(update={"sources": tuple(source for source, _ in taken)}),
+        sources=tuple(snapshot for _, snapshot in taken),
+    )
+
+
+async def _snapshot(source: Source, context: ToolContext) -> tuple[Source, Snapshot]:
+    """Give the source, now with what was left out of it, and its snapshot."""
+    if source.sha256 and await _is_stored(source.sha256, context.artifacts):
+        kind = await _kind(source.sha256, context)
+        return source, Snapshot(name=source.name, kind=kind, sha256=source.sha256)
+    named = context.cwd / source.path.replace("\0", "")
+    if not named.resolve().is_relative_to(context.cwd):
+        raise DittoError(
+            "SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE."
+        )
+    if not named.exists():
+        raise DittoError(
+            "SOURCE_MISSING", f"{source.path} is not in the worker's workspace, nor in its store."
+        )
+    stored = await store_source(named, context.artifacts)
+    assert stored.sha256 is not None
+    if source.sha256 not in (None, stored.sha256):
+        raise DittoError(
+            "SOURCE_CHANGED",
+            f"{source.path} has changed: its SHA-256 is now {stored.sha256}, not {source.sha256}.",
+        )
+    snapshot = Snapshot(name=stored.name, kind="folder" if named.is_dir() else "file", sha256=stored.sha256)
+    return source.model_copy(update={"left_out": stored.left_out}), snapshot
+
+
+async def _is_stored(sha256: str, artifacts: Artifacts) -> bool:
+    try:
+        await artifacts.check(sha256)
+    except DittoError as error:
+        if error.code not in ("ARTIFACT_NOT_FOUND", "ARTIFACT_CORRUPT"):
+            raise
+        return False
+    return True
+
+
+async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
+    """Tell by content, since a path names a folder with or without a final slash."""
+    path = await fetch(context, sha256)
+    with path.open("rb") as file:
+        start = file.read(_TAR_MAGIC.stop)
+    path.unlink()
+    return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
+
+
+def freeze(path: Path, target: Path) -> tuple[Path, tuple[str, ...]]:
+    """Give a file that holds the source's content, and what it lacks."""
+    from .code.repository import snapshot_folder
+    from .data.tables import is_sqlite, snapshot_sqlite
+    from .data.tables._limits import check_size
+
+    if path.is_dir():
+        return target, snapshot_folder(path, target).omissions()
+    if not path.is_file():
+        raise DittoError(
+            "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
+        )
+    check_size(path.name, path.stat().st_size)
+    if is_sqlite(path):
+        snapshot_sqlite(path.resolve(), target)
+        return target, ()
+    return path, ()

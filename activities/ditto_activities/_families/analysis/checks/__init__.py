@@ -1,0 +1,1 @@
+"""Checks a data or code report offline."""

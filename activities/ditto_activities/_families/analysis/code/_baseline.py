@@ -1,0 +1,159 @@
+"""Material with a first run of the project's tests, and the tool of the review modes, which reports that run.
+
+The run is part of the material so that it happens once, before any model call, and the model sees what fails.
+"""
+
+import asyncio
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ditto_runtime import DittoError, Stored, ToolContext, tool
+from ditto_workflows.analysis import Job, Material, Outcome, Snapshots
+from ditto_workflows.analysis._code._contracts import (
+    PATCH_BASELINE,
+    REPOSITORY_TESTS,
+    REVIEW_BASELINE,
+    CodeOptions,
+    NoArguments,
+)
+
+from .._work import HOUR
+from ._project import gather, open_project
+
+if TYPE_CHECKING:
+    from ._trial import Trial
+
+UNDER_A_DAY = 23 * HOUR
+"""The sandbox has a time limit of its own, which the operator can raise."""
+MAX_FILES = 200
+_LISTED = 20
+_SPECIFICATION = 4000
+
+
+@tool(PATCH_BASELINE, effect="read", timeout=UNDER_A_DAY)
+async def code_baseline(snapshots: Snapshots, context: ToolContext) -> Material:
+    """Run the project's tests in the sandbox, before any change."""
+    return await _tested(snapshots, context, patching=True)
+
+
+@tool(REVIEW_BASELINE, effect="read", timeout=UNDER_A_DAY)
+async def code_review_baseline(snapshots: Snapshots, context: ToolContext) -> Material:
+    """Run the project's tests in the sandbox, if it has any."""
+    return await _tested(snapshots, context, patching=False)
+
+
+@tool(REPOSITORY_TESTS, effect="read", timeout=HOUR)
+async def repository_tests(job: Job[NoArguments], context: ToolContext) -> Outcome:
+    """Report the run of the project's tests. Failing tests are a finding, not an error."""
+    result: dict[str, Any] = {"tests": None}
+    evidence: dict[str, Any] = {"project_sha256": job.material.stored["project"].sha256}
+    trial = await load_baseline(job.material, context) if "baseline" in job.material.stored else None
+    if trial:
+        counts = {"tests_run": len(trial.run.cases), "tests_passed": trial.passes}
+        result = counts | {"tests_failed": trial.failures, "tests": trial.as_result()}
+        evidence |= {"test_command": trial.command, "isolation": trial.isolation}
+        evidence["fault_found"] = trial.failures > 0
+    result |= await asyncio.to_thread(_contents, await open_project(job.material, context))
+    return Outcome(
+        tool=REPOSITORY_TESTS.name,
+        result=result,
+        evidence=evidence,
+        files=(trial.as_file("tests.log"),) if trial else (),
+        notes=tuple(doubts(trial, "The tests")) if trial else ("No tests were found, so no code was run.",),
+    )
+
+
+async def load_baseline(material: Material, context: ToolContext) -> "Trial":
+    from ._trial import Trial
+
+    return Trial.model_validate_json(await context.artifacts.get(material.stored["baseline"]))
+
+
+def doubts(trial: "Trial", subject: str) -> list[str]:
+    """Say why a run may not have shown all of the tests."""
+    if trial.error:
+        return [f"{subject} did not finish. {trial.error}"]
+    return [f"{subject} reported no result, or only a part. The log shows why."] * bool(trial.run.faults)
+
+
+async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
+    from ._trial import Trial, run_tests
+    from .repository import Protection, prepare_test_command
+
+    options, artifacts = CodeOptions.model_validate(snapshots.request.options), context.artifacts
+    material, folder = await gather(snapshots, context)
+    try:
+        command = await asyncio.to_thread(prepare_test_command, options.test_command, folder)
+    except DittoError as error:
+        if patching or error.code != "NO_TESTS":
+            raise
+        return material
+    protection = await asyncio.to_thread(Protection, folder, options.protect, command.command)
+    trial = await run_tests(folder, command, protection, options.image, context)
+    _refuse_hopeless(trial, context)
+
+    brief = [(await artifacts.get(material.brief)).decode(), _describe(trial)]
+    if patching and protection.hashes:
+        paths = list(protection.hashes)
+        more = f", and {len(paths) - _LISTED} more like them" if len(paths) > _LISTED else ""
+        brief.append(f"Protected: {', '.join(paths[:_LISTED])}{more}.")
+        brief += [f"Also protected: {', '.join(options.protect)}."] * bool(options.protect)
+    notes = [*await material.notes.load(artifacts)] if material.notes else []
+    notes += [f"--protect {glob} matches no file that exists." for glob in protection.unused_globs()]
+    return material.model_copy(
+        update={
+            "brief": await artifacts.put("\n".join(brief)),
+            "stored": material.stored | {"baseline": await Stored[Trial].put(artifacts, trial)},
+            "notes": await Stored[tuple[str, ...]].put(artifacts, tuple(notes)),
+        }
+    )
+
+
+def _refuse_hopeless(trial: "Trial", context: ToolContext) -> None:
+    """Fail if no change to the code could make the command report a test. A mere crash may be the bug itself."""
+    if trial.run.cases or trial.error:
+        return
+    said = f"It said:\n{trial.tail[-600:]}{trial.where(context)}"
+    if trial.run.exit_code in (126, 127) or re.search(r"python[\d.]*: No module named \w", trial.tail):
+        place = f"image {trial.isolation['image']}" if trial.isolation["image"] else "sandbox"
+        raise DittoError(
+            "TEST_RUNNER_MISSING",
+            f"The {place} lacks a program that `{trial.command}` needs. Name an image that has it with --image, "
+            f"or change --test-command. {said}",
+        )
+    misused = (
+        r"ERROR: (file or directory not found|usage:)|^Could not find '|^Ran \d+ tests? in |Missing script"
+    )
+    if trial.run.exit_code in (0, 5) or re.search(misused, trial.tail, re.MULTILINE):
+        raise DittoError(
+            "NO_TESTS",
+            f"`{trial.command}` reported no test. Give a --test-command that runs pytest (which runs unittest's "
+            f"tests too) or node --test, prints TAP, or writes JUnit XML to $DITTO_JUNIT_XML. {said}",
+        )
+
+
+def _describe(trial: "Trial") -> str:
+    lines = [f"`{trial.command}` was run on it. Passed: {trial.passes}. Failed: {trial.failures}."]
+    failed = [case for case in trial.run.cases if case.status in ("failed", "error")]
+    lines += [f"- {case.name}: {case.message[:300]}" for case in failed[:_LISTED]]
+    lines += filter(None, [trial.error])
+    if trial.run.exit_code != 0:
+        lines.append(f"Its output ends:\n{trial.tail}")
+    return "\n".join(lines)
+
+
+def _contents(folder: Path) -> dict[str, Any]:
+    from ditto_activities._publishing._integrity import file_sha256
+
+    from .repository._paths import list_files
+    from .repository._text import load_text
+
+    paths = list_files(folder)
+    readme = next((path for path in paths if re.fullmatch(r"(?i)readme(\.\w+)?", path)), None)
+    text = load_text(folder / readme) if readme else None
+    return {
+        "file_count": len(paths),
+        "files": [{"path": path, "sha256": file_sha256(folder / path)} for path in paths[:MAX_FILES]],
+        "specification": text.content[:_SPECIFICATION] if text else None,
+    }

@@ -1,0 +1,99 @@
+"""A user's project as material: one stored tar file, and what the model is shown of it."""
+
+import asyncio
+from pathlib import Path
+from tempfile import mkdtemp
+
+from ditto_runtime import DittoError, Stored, ToolContext, tool
+from ditto_workflows.analysis import Material, Snapshots
+from ditto_workflows.analysis._code._contracts import PROJECT
+from ditto_workflows.analysis._shapes import Snapshot
+
+from .._work import HOUR, fetch
+
+WHOLE_CHARACTERS = 100_000
+MAP_CHARACTERS = 16_000
+
+
+async def open_project(material: Material, context: ToolContext) -> Path:
+    """Unpack the project of `PROJECT` material. The copy may be changed, and lasts until the tool returns."""
+    if "project" not in material.stored:
+        raise DittoError("INVALID_INPUT", "This material holds no project. Give the mode material=PROJECT.")
+    return await _unpack(await fetch(context, material.stored["project"]), context)
+
+
+@tool(PROJECT, effect="read", controller_only=True, timeout=HOUR)
+async def project(snapshots: Snapshots, context: ToolContext) -> Material:
+    return (await gather(snapshots, context))[0]
+
+
+async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, Path]:
+    """Give the material, and an unpacked copy of its project."""
+    from .repository import file_map, render_files
+    from .repository._paths import list_files
+
+    sources, artifacts = snapshots.sources, context.artifacts
+    if given := snapshots.request.read.model_dump(exclude_defaults=True):
+        flag = "--" + next(iter(given)).replace("_", "-")
+        raise DittoError(
+            "INVALID_INPUT", f"{flag} is for reading tables, and this mode reads a project. Leave it out."
+        )
+    if any(source.kind == "folder" for source in sources):
+        if len(sources) > 1:
+            raise DittoError(
+                "INVALID_INPUT", "Give one folder, the project's root, or else only loose files."
+            )
+        tar = await fetch(context, sources[0].sha256)
+        left_out = snapshots.request.sources[0].left_out
+    else:
+        tar, left_out = await _bundle(sources, context)
+    stored = await artifacts.put_file(tar)
+    folder = await _unpack(tar, context)
+    count = len(await asyncio.to_thread(list_files, folder))
+    notes = [f"The snapshot has {count:,} {'file' if count == 1 else 'files'}."]
+    notes += [f"Left out: {', '.join(left_out)}."] if left_out else []
+    if whole := await asyncio.to_thread(render_files, folder, WHOLE_CHARACTERS):
+        brief = f"The project's files, each line after its number and a |:\n{whole}"
+    else:
+        listed = await asyncio.to_thread(file_map, folder, MAP_CHARACTERS)
+        brief = f"The project is too large to show. Its map:\n{listed}"
+        notes.append("The project is too large for the prompt, so a model sees a map and what it looks up.")
+    material = Material(
+        sources=sources,
+        brief=await artifacts.put(brief),
+        partial=not whole,
+        stored={"project": stored},
+        notes=await Stored[tuple[str, ...]].put(artifacts, tuple(notes)),
+    )
+    return material, folder
+
+
+async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[Path, tuple[str, ...]]:
+    """Put loose files side by side, as a project of their own."""
+    from .repository import snapshot_folder
+
+    folder = Path(mkdtemp(dir=context.temp_dir), "The list of sources")
+    folder.mkdir()
+    for source in sources:
+        if source.name in (".", "..") or "/" in source.name or "\0" in source.name:
+            raise DittoError("INVALID_INPUT", f"{source.name!r} is not a file's name.")
+        if (folder / source.name).exists():
+            raise DittoError(
+                "INVALID_INPUT", f"Two sources are named {source.name}. Give the folder that holds both."
+            )
+        await context.artifacts.get_file(source.sha256, folder / source.name)
+    tar = folder.with_name("project.tar")
+    try:
+        made = await asyncio.to_thread(snapshot_folder, folder, tar)
+    except DittoError as error:
+        raise DittoError(error.code, error.message.replace(f"{folder.parent.resolve()}/", "")) from None
+    return tar, made.omissions()
+
+
+async def _unpack(tar: Path, context: ToolContext) -> Path:
+    from .repository import extract
+
+    folder = Path(mkdtemp(dir=context.temp_dir))
+    await asyncio.to_thread(extract, tar, folder)
+    tar.unlink()
+    return folder

@@ -1,0 +1,228 @@
+"""A project folder as one tar file whose hash depends only on names, contents and executable bits."""
+
+import os
+import stat
+import tarfile
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ditto_activities._publishing._integrity import file_sha256
+from ditto_runtime import DittoError, Value
+
+from ._ignore import IgnoreRules
+from ._paths import barred, list_files
+
+MAX_ENTRIES = 200_000
+MAX_BYTES = 2 * 1024**3
+
+
+class FileEntry(Value):
+    sha256: str
+    size: int
+
+
+class LeftOut(Value):
+    """An entry that is not in the snapshot. A folder is listed once, with a final slash."""
+
+    path: str
+    reason: str
+
+
+class SnapshotInfo(Value):
+    """The tar file's hash and size, the number of regular files in it, and what it lacks."""
+
+    sha256: str
+    size: int
+    files: int
+    left_out: list[LeftOut]
+
+    def omissions(self, limit: int = 20) -> tuple[str, ...]:
+        """Name the first few entries that a user might miss, the least expected first, and count the rest."""
+        entries = [entry for entry in self.left_out if entry.reason not in ("version control", "cache")]
+        entries.sort(key=lambda entry: entry.reason == "ignored by git")
+        rest = [f"{len(entries) - limit:,} more"] if len(entries) > limit else []
+        return (*(f"{entry.path[:250]} ({entry.reason})" for entry in entries[:limit]), *rest)
+
+
+@dataclass
+class _Survey:
+    members: dict[str, tarfile.TarInfo] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def snapshot_folder(folder: Path, target: Path) -> SnapshotInfo:
+    """Write the folder to the tar file `target`, whole or not at all.
+
+    Raises SOURCE_MISSING, SOURCE_UNREADABLE, SOURCE_EMPTY, or SOURCE_TOO_LARGE before any content is read.
+    """
+    if not os.path.isdir(folder):
+        raise DittoError("SOURCE_MISSING", f"{folder} is not a folder. Name the project's root folder.")
+    folder = folder.resolve()
+    try:
+        survey = _survey(folder, target.resolve())
+    except OSError as error:
+        raise _unreadable(error) from error
+    files = sum(member.isfile() for member in survey.members.values())
+    if not files:
+        reasons = ", ".join(sorted(set(survey.left_out.values()))) or "nothing"
+        raise DittoError(
+            "SOURCE_EMPTY", f"{folder} has no files to work on (left out: {reasons}). Check the path."
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        partial = Path(scratch, "snapshot.tar")
+        with tarfile.open(partial, "w", format=tarfile.PAX_FORMAT, encoding="utf-8") as tar:
+            for name in sorted(survey.members):
+                _add(tar, survey.members[name], folder / name)
+        partial.replace(target)
+    return SnapshotInfo(
+        sha256=file_sha256(target),
+        size=target.stat().st_size,
+        files=files,
+        left_out=[LeftOut(path=path, reason=reason) for path, reason in sorted(survey.left_out.items())],
+    )
+
+
+def extract(tar: Path, folder: Path) -> None:
+    """Unpack a snapshot into a new or empty folder. Any other archive raises INVALID_SNAPSHOT."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise DittoError("INVALID_INPUT", f"{folder} is not empty. Unpack a snapshot into a new folder.")
+    if not hasattr(tarfile, "data_filter"):
+        raise DittoError("INVALID_SNAPSHOT", "This Python cannot unpack safely. Use 3.11.4 or later.")
+    try:
+        with tarfile.open(tar, "r:", encoding="utf-8") as archive:
+            members = archive.getmembers()
+            _check(members)
+            archive.extractall(folder, members, filter="data")
+    except tarfile.TarError as error:
+        raise DittoError(
+            "INVALID_SNAPSHOT", f"{tar.name} is not a project snapshot: {error}. Pass the folder itself."
+        ) from error
+
+
+def manifest(folder: Path) -> dict[str, FileEntry]:
+    """Return the hash and size of each regular file, by sorted path."""
+    return {
+        path: FileEntry(sha256=file_sha256(folder / path), size=(folder / path).stat().st_size)
+        for path in list_files(folder)
+    }
+
+
+def _survey(folder: Path, target: Path) -> _Survey:
+    survey, links, total = _Survey(), [], 0
+    pending = [("", IgnoreRules.above(folder))]
+    while pending:
+        prefix, rules = pending.pop()
+        rules = rules.enter(folder / prefix)
+        with os.scandir(folder / prefix) as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if entry.path == str(target):
+                    continue
+                if reason := _reason_to_leave(entry, rules):
+                    shown = os.fsencode(name).decode(errors="backslashreplace")
+                    survey.left_out[shown + "/" * is_folder] = reason
+                    continue
+                member = survey.members[name] = tarfile.TarInfo(name)
+                member.mode = 0o755
+                if is_folder:
+                    member.type = tarfile.DIRTYPE
+                    pending.append((name + "/", rules))
+                elif entry.is_symlink():
+                    member.type = tarfile.SYMTYPE
+                    links.append(name)
+                else:
+                    status = entry.stat(follow_symlinks=False)
+                    member.size = status.st_size
+                    member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+                    total += member.size
+                if len(survey.members) > MAX_ENTRIES or total > MAX_BYTES:
+                    raise DittoError(
+                        "SOURCE_TOO_LARGE",
+                        f"{folder} is over the limit of {MAX_ENTRIES:,} files and folders or "
+                        f"{MAX_BYTES // 1024**2:,} MiB (reached at {name}). Name a subfolder, or list data "
+                        "and build output in .gitignore.",
+                    )
+    for name in links:
+        _settle_link(survey, folder, name)
+    return survey
+
+
+def _reason_to_leave(entry: os.DirEntry[str], rules: IgnoreRules) -> str | None:
+    is_folder = entry.is_dir(follow_symlinks=False)
+    if reason := barred(entry.name):
+        return reason
+    if rules.ignores(entry.path, is_folder):
+        return "ignored by git"
+    if any("\ud800" <= char <= "\udfff" for char in entry.name):
+        return "name is not UTF-8"
+    if is_folder:
+        marks = (os.path.join(entry.path, mark) for mark in ("pyvenv.cfg", "conda-meta"))
+        return "virtual environment" if any(map(os.path.exists, marks)) else None
+    return None if entry.is_symlink() or entry.is_file() else "not a regular file"
+
+
+def _settle_link(survey: _Survey, folder: Path, name: str) -> None:
+    """Point a link straight at its final target, by a relative path, or leave it out."""
+    link = folder / name
+    real = Path(os.path.realpath(link))
+    if not real.is_relative_to(folder):
+        reason = "link leads outside"
+    elif not os.path.exists(link):
+        reason = "broken link"
+    elif real != folder and real.relative_to(folder).as_posix() not in survey.members:
+        reason = "link to a left-out file"
+    else:
+        survey.members[name].linkname = os.path.relpath(real, link.parent)
+        return
+    del survey.members[name]
+    survey.left_out[name] = reason
+
+
+def _add(tar: tarfile.TarFile, member: tarfile.TarInfo, file: Path) -> None:
+    if not member.isfile():
+        tar.addfile(member)
+        return
+    try:
+        # Since the survey, the file may have become a link or a FIFO.
+        descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        raise _unreadable(error) from error
+    with open(descriptor, "rb") as stream:
+        if os.fstat(descriptor).st_size != member.size:
+            raise DittoError(
+                "SOURCE_UNREADABLE", f"{file} changed while it was read. Try again, or list it in .gitignore."
+            )
+        tar.addfile(member, stream)
+
+
+def _unreadable(error: OSError) -> DittoError:
+    return DittoError(
+        "SOURCE_UNREADABLE",
+        f"Cannot read {error.filename}: {error.strerror}. Make it readable, or list it in .gitignore.",
+    )
+
+
+def _check(members: list[tarfile.TarInfo]) -> None:
+    """Accept only what `snapshot_folder` writes: each entry once, in a real folder, and no link to a link."""
+    if len(members) > MAX_ENTRIES or sum(member.size for member in members) > MAX_BYTES:
+        raise tarfile.TarError("it is too large")
+    folders, seen = {""}, set()
+    for member in members:
+        parent, name = os.path.split(member.name)
+        if parent not in folders or name in ("", ".", "..") or barred(name) or member.name in seen:
+            raise tarfile.TarError(f"the path {member.name!r} is not allowed")
+        if not (member.isfile() or member.isdir() or member.issym()):
+            raise tarfile.TarError(f"{member.name!r} is not a regular file")
+        seen.add(member.name)
+        if member.isdir():
+            folders.add(member.name)
+    targets = {member.name for member in members if not member.issym()} | {"."}
+    for member in members:
+        if member.issym():
+            target = os.path.normpath(os.path.join(os.path.dirname(member.name), member.linkname))
+            if target not in targets or member.linkname != os.path.normpath(member.linkname):
+                raise tarfile.TarError(f"the link {member.name!r} does not lead to a file in it")

@@ -1,0 +1,132 @@
+"""What the modes that answer in SQL share, and the results of `query` and `interpretation`."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ditto_runtime import DittoError
+from ditto_workflows.analysis._data._arguments import Metrics, Query
+
+from .sql import QueryLimits, QueryResult, constant_names, run_query
+
+Cancelled = Callable[[], bool] | None
+
+MAX_METRICS = 20
+_METRIC_LIMITS = QueryLimits(preview_bytes=32 * 1024)
+
+
+@dataclass
+class Answer:
+    """An outcome whose files are not yet stored. Each is text, or a path in the call's folder."""
+
+    result: dict[str, Any]
+    evidence: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, str | Path] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def query(database: Path, arguments: Query, folder: Path, cancelled: Cancelled = None) -> Answer:
+    csv = folder / "result.csv"
+    found = run_query(database, arguments.sql, arguments.parameters, csv_path=csv, cancelled=cancelled)
+    notes = list(_truncation(found, "The result", csv.name))
+    if not found.tables:
+        notes.append("The query reads no table, so its values come from the SQL text alone.")
+    else:
+        notes += constant_notes(arguments.sql, found.columns)
+    return Answer(
+        found.model_dump(mode="json", exclude={"tables"}),
+        sql_evidence(found.tables) | {"truncated": found.truncated},
+        {
+            "query.sql": sql_file(arguments.sql),
+            "query.json": arguments.model_dump_json(indent=2) + "\n",
+            csv.name: csv,
+        },
+        notes,
+    )
+
+
+def metrics(database: Path, arguments: Metrics, folder: Path, cancelled: Cancelled = None) -> Answer:
+    names = [metric.name.strip() for metric in arguments.metrics]
+    if not 1 <= len(names) <= MAX_METRICS:
+        raise DittoError("INVALID_ARGUMENTS", f"Give 1 to {MAX_METRICS} metrics, not {len(names)}.")
+    if len(set(names)) < len(names) or not all(0 < len(name) <= 100 for name in names):
+        raise DittoError("INVALID_ARGUMENTS", "Give each metric a name of its own, of 1 to 100 characters.")
+    answer, read, faults = Answer({"metrics": []}), set[str](), []
+    for number, (name, metric) in enumerate(zip(names, arguments.metrics, strict=True), 1):
+        csv = folder / f"metric-{number}.csv"
+        try:
+            found = run_query(
+                database,
+                metric.sql,
+                metric.parameters,
+                csv_path=csv,
+                limits=_METRIC_LIMITS,
+                cancelled=cancelled,
+            )
+            require_tables(found.tables)
+        except DittoError as error:
+            if error.code != "SQL_ERROR":
+                message = f"Metric {name!r}: {error.message}"
+                raise DittoError(error.code, message, retryable=not error.non_retryable) from None
+            faults.append(f"Metric {name!r}: {error.message}")  # One repair can then mend them all.
+            continue
+        read.update(found.tables)
+        answer.result["metrics"].append({"name": name, **as_table(found)})
+        answer.files |= {f"metric-{number}.sql": sql_file(metric.sql), csv.name: csv}
+        answer.notes += _truncation(found, f"Metric {name!r}", csv.name)
+        answer.notes += [f"Metric {name!r}: {note}" for note in constant_notes(metric.sql, found.columns)]
+    if faults:
+        raise DittoError("SQL_ERROR", "\n".join(faults))
+    answer.evidence = sql_evidence(read)
+    return answer
+
+
+def require_tables(tables: Sequence[str]) -> None:
+    """Refuse a query whose figures could only be the model's own."""
+    if not tables:
+        raise DittoError("SQL_ERROR", "The SQL reads no table. Compute the figures from the data.")
+
+
+def constant_notes(sql: str, columns: Sequence[str]) -> list[str]:
+    names = constant_names(sql)
+    return [
+        f"Column {brief(column)} holds a number that is written in the SQL, not computed from the data."
+        for column in columns
+        if column.lower() in names
+    ]
+
+
+def as_table(found: QueryResult) -> dict[str, Any]:
+    return found.model_dump(mode="json", exclude={"tables", "csv_truncated"})
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[Any]], most: int | None = None) -> dict[str, Any]:
+    """Give the first `most` rows in the shape of a query's result, which reports render and cite."""
+    every = list(map(list, rows))
+    shown = every[:most]
+    return {"columns": list(columns), "rows": shown, "truncated": shown != every, "row_count": len(every)}
+
+
+def sql_evidence(tables: Iterable[str]) -> dict[str, Any]:
+    return {"engine": f"SQLite {sqlite3.sqlite_version}", "read_only": True, "tables_read": sorted(tables)}
+
+
+def sql_file(sql: str) -> str:
+    return sql.rstrip() + "\n"
+
+
+def brief(value: object, most: int = 100) -> str:
+    """Quote a value for a message, on one line."""
+    text = repr(value)
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _truncation(found: QueryResult, what: str, csv: str) -> Iterator[str]:
+    if found.csv_truncated:
+        yield f"{what} is over the limit, so {csv} has only its first {found.row_count:,} rows."
+    if len(found.rows) < found.row_count:
+        yield f"{what} is truncated to {len(found.rows):,} rows here. {csv} has {found.row_count:,}."
+    elif found.truncated and not found.csv_truncated:
+        yield f"Long text is truncated here. {csv} has all of it."

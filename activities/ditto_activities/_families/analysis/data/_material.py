@@ -1,0 +1,97 @@
+"""The material of the data modes: every source in one SQLite database, stored as `database`, and its description."""
+
+import json
+import re
+from pathlib import Path
+
+from ditto_activities._engine._threads import cancellable, in_own_thread
+from ditto_activities._engine.effects._schemas import Schema
+from ditto_runtime import DittoError, Stored, ToolContext, tool
+from ditto_workflows.analysis import Material, Snapshots
+from ditto_workflows.analysis._data._modes import RAW_TABLES
+from ditto_workflows.analysis._data._query import TABLES
+
+from .._work import HOUR, fetch
+
+_SPELLING_CELLS = 500_000
+_SPELLINGS_PER_COLUMN = 12
+_SPELLINGS_CHARACTERS = 8000
+
+
+@tool(TABLES, effect="read", controller_only=True, timeout=HOUR)
+async def tables(snapshots: Snapshots, context: ToolContext) -> Material:
+    return await _material(snapshots, context, raw=False)
+
+
+@tool(RAW_TABLES, effect="read", controller_only=True, timeout=HOUR)
+async def raw_tables(snapshots: Snapshots, context: ToolContext) -> Material:
+    """Keep each cell's text, since what is to be cleaned must not be refused as ambiguous."""
+    demand = ""
+    if (schema := snapshots.request.options.get("row_schema")) is not None:
+        try:
+            Schema(schema)
+        except ValueError as error:
+            raise DittoError(
+                "INVALID_INPUT", f"row_schema is not a JSON Schema (Draft 07): {error}"
+            ) from None
+        demand = f"\n\nEach kept row must meet this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+    return await _material(snapshots, context, raw=True, demand=demand)
+
+
+async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, demand: str = "") -> Material:
+    from .sql import describe
+    from .tables import load_tables
+
+    for source in snapshots.sources:
+        if source.kind == "folder":
+            raise DittoError("SOURCE_UNREADABLE", f"{source.name} is a folder. Name the data files in it.")
+    request, database = snapshots.request, context.temp_dir / "database.sqlite"
+    files = [(source.name, await fetch(context, source.sha256)) for source in snapshots.sources]
+    loaded = await cancellable(
+        lambda cancelled: load_tables(files, database, request.read, raw=raw, cancelled=cancelled)
+    )
+    remarks = {
+        table.name: [f"{d.column}: {d.text}" if d.column else d.text for d in table.decisions]
+        for table in loaded
+    }
+    brief = await in_own_thread(lambda: describe(database, notes=remarks, question=request.instruction or ""))
+    if raw:
+        brief += await in_own_thread(lambda: _spellings(database))
+    notes = tuple(f"{table}: {remark}" for table, found in remarks.items() for remark in found)
+    return Material(
+        sources=snapshots.sources,
+        brief=await context.artifacts.put(brief + demand),
+        stored={"database": await context.artifacts.put_file(database)},
+        notes=await Stored[tuple[str, ...]].put(context.artifacts, notes),
+    )
+
+
+def _spellings(database: Path) -> str:
+    """Show one cell for each pattern of digits, letters and signs. The commonest values hide the dirty ones."""
+    import sqlite3
+    from contextlib import suppress
+
+    from .sql._schema import open_snapshot, quote, read_tables
+
+    lines = ["\n\nOne example of each way in which cells are written:"]
+    with open_snapshot(database) as db:
+        columns = [(t.name, c.name) for t in read_tables(db) if not t.is_view for c in t.columns]
+        for table, column in columns:
+            examples: dict[str, str] = {}
+            cells = (
+                f"SELECT {quote(column)} AS v FROM {quote(table)} LIMIT {_SPELLING_CELLS // len(columns) + 1}"
+            )
+            with suppress(sqlite3.OperationalError):
+                for (text,) in db.execute(
+                    f"SELECT DISTINCT substr(v, 1, 60) FROM ({cells}) WHERE typeof(v) = 'text'"
+                ):
+                    pattern = re.sub(
+                        r"[^\W\dA-Z]+", "a", re.sub(r"[A-Z]+", "A", re.sub(r"[0-9]+", "9", text))
+                    )
+                    if examples.setdefault(pattern, text) and len(examples) == _SPELLINGS_PER_COLUMN:
+                        break
+            if examples:
+                lines.append(f"{table}.{column}: {json.dumps(list(examples.values()), ensure_ascii=False)}")
+            if sum(map(len, lines)) > _SPELLINGS_CHARACTERS:
+                break
+    return "\n".join(lines)

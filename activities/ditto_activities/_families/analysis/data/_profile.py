@@ -1,0 +1,115 @@
+"""The result of `exploration`."""
+
+import sqlite3
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+from ditto_runtime import DittoError
+from ditto_workflows.analysis._data._arguments import Profile
+
+from ._answers import Answer, Cancelled, sql_evidence, table
+from ._csv_export import write_csv
+from ._statistics import describe_column
+from .sql._schema import Table, open_snapshot, quote, read_tables
+
+MAX_COLUMNS = 5000
+MAX_CORRELATED = 100
+MAX_CORRELATIONS = 200
+_OVERVIEW_SCALARS = 194
+_CSV = ("type", "missing", "distinct", "min", "max", "sum", "mean", "stdev", "q1", "median", "q3")
+
+
+def profile(database: Path, _: Profile, folder: Path, cancelled: Cancelled = None) -> Answer:
+    tables, notes, room = [], list[str](), MAX_COLUMNS
+    skipped: dict[str, list[str]] = {}
+    with open_snapshot(database) as db:
+        db.execute("PRAGMA temp_store = FILE")  # A large column is sorted on disk.
+        db.set_progress_handler(cancelled, 100_000)
+        for found in read_tables(db):
+            reason = found.fault
+            if found.is_view:
+                reason = "a view can cost as much as any query"
+            elif len(found.columns) > room:
+                reason = f"a profile has at most {MAX_COLUMNS:,} columns"
+            if not reason:
+                try:
+                    tables.append(_describe(db, found, notes))
+                    room -= len(found.columns)
+                except sqlite3.OperationalError as error:
+                    if cancelled and cancelled():
+                        raise DittoError("CANCELLED", "The profile was cancelled.") from None
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
+                        message = f"{found.name} cannot be profiled: {error}. Check the free disk space."
+                        raise DittoError("EXECUTION_FAILED", message, retryable=True) from None
+                    reason = str(error)
+            if reason:
+                skipped.setdefault(reason, []).append(found.name)
+    notes += [f"Not profiled ({reason}): {', '.join(names)}." for reason, names in skipped.items()]
+    csv = folder / "profile.csv"
+    lines = ([t["name"], c["name"], *(c[key] for key in _CSV)] for t in tables for c in t["columns"])
+    write_csv(csv, ["table", "column", *_CSV], lines)
+    evidence = sql_evidence(each["name"] for each in tables)
+    return Answer({"overview": _overview(tables), "tables": tables}, evidence, {csv.name: csv}, notes)
+
+
+def _describe(db: sqlite3.Connection, found: Table, notes: list[str]) -> dict[str, Any]:
+    from ._correlations import correlate
+
+    name = quote(found.name)
+    (rows,) = db.execute(f"SELECT count(*) FROM {name} NOT INDEXED").fetchone()
+    columns = [{"name": c.name, **describe_column(db, name, quote(c.name), rows)} for c in found.columns]
+    numeric = [column for column in columns if column["mean"] is not None]
+    if len(numeric) > MAX_CORRELATED:
+        notes.append(
+            f"{found.name}: only the first {MAX_CORRELATED} of {len(numeric)} numeric columns are correlated."
+        )
+    correlations = correlate(db, name, numeric[:MAX_CORRELATED])
+    if len(correlations) > MAX_CORRELATIONS:
+        notes.append(
+            f"{found.name}: only the strongest {MAX_CORRELATIONS} of {len(correlations):,} correlations are listed."
+        )
+        correlations = sorted(correlations, key=_weakness)[:MAX_CORRELATIONS]
+    return {"name": found.name, "rows": rows, "columns": columns, "correlations": correlations}
+
+
+def _weakness(correlation: dict[str, Any]) -> float:
+    return 1 if correlation["pearson"] is None else -abs(correlation["pearson"])
+
+
+def _overview(tables: list[dict[str, Any]]) -> dict[str, Any]:
+    """Choose the facts that fit in what a model is shown: of the largest tables, and of each in turn."""
+    ranked = sorted(tables, key=lambda each: -each["rows"])
+    sizes = [
+        [t["name"], t["rows"], len(t["columns"]), sum(c["missing"] for c in t["columns"])] for t in ranked
+    ]
+    # Two points always lie on a line.
+    pairs = [
+        {"table": t["name"], **c}
+        for t in ranked
+        for c in t["correlations"]
+        if c["pearson"] is not None and c["n"] > 2
+    ]
+    in_turn = chain.from_iterable(zip_longest(*([(t["name"], c) for c in t["columns"]] for t in ranked)))
+    facts = ("name", "missing", "distinct", "min", "max", "mean")
+    columns = [
+        [name, *(column[key] for key in facts), _commonest(column)] for name, column in filter(None, in_turn)
+    ]
+    skip = len(tables) == 1  # The table's name would only repeat.
+    overview = {
+        "tables": table(["table", "rows", "columns", "missing_cells"], sizes, 12),
+        "correlations": table(
+            ["table", "a", "b", "pearson", "n"][skip:],
+            (list(p.values())[skip:] for p in sorted(pairs, key=_weakness)),
+            4,
+        ),
+    }
+    headers = ["table", "column", *facts[1:], "commonest"][skip:]
+    used = sum((len(part["rows"]) + 1) * len(part["columns"]) for part in overview.values())
+    most = (_OVERVIEW_SCALARS - used) // len(headers) - 1
+    return overview | {"columns": table(headers, (row[skip:] for row in columns), most)}
+
+
+def _commonest(column: dict[str, Any]) -> Any:
+    top = column["top_values"]
+    return top[0]["value"] if top and (len(top) == 1 or top[0]["count"] > top[1]["count"]) else None

@@ -1,0 +1,142 @@
+"""The tools that the data modes' plans call."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from ditto_activities._engine._services import Services
+from ditto_activities._engine._threads import cancellable, in_own_thread
+from ditto_runtime import Tool, ToolContext, ToolContract, Value, tool
+from ditto_workflows import File
+from ditto_workflows.analysis import Job, Outcome
+from ditto_workflows.analysis._data._arguments import (
+    Calculation,
+    Chart,
+    Cleaning,
+    CleaningOptions,
+    Metrics,
+    Profile,
+    ProgramOptions,
+    Query,
+)
+from ditto_workflows.analysis._data._modes import (
+    DATA_CALCULATE,
+    DATA_CHART,
+    DATA_CLEAN,
+    DATA_METRICS,
+    DATA_PROFILE,
+)
+from ditto_workflows.analysis._data._query import DATA_QUERY
+
+from .._work import HOUR, fetch
+from . import _answers
+from ._answers import Answer, Cancelled
+from ._calculation import MAX_BYTES, TOLERANCE, figures, require_agreement
+from ._chart import chart_data
+from ._cleaning import LISTS, audit
+from ._drawing import draw
+from ._profile import profile
+from ._program import choose_table, export, run_program
+
+Work = Callable[[Path, Any, Path, Cancelled], Answer]
+
+
+@tool(DATA_QUERY, effect="read", timeout=HOUR)
+async def data_query(job: Job[Query], context: ToolContext) -> Outcome:
+    """Run one read-only SELECT on the snapshot."""
+    return await _outcome(DATA_QUERY, await _answer(_answers.query, job, context), context)
+
+
+@tool(DATA_METRICS, effect="read", timeout=HOUR)
+async def data_metrics(job: Job[Metrics], context: ToolContext) -> Outcome:
+    """Run several named read-only SELECTs on the snapshot."""
+    return await _outcome(DATA_METRICS, await _answer(_answers.metrics, job, context), context)
+
+
+@tool(DATA_PROFILE, effect="read", timeout=HOUR)
+async def data_profile(job: Job[Profile], context: ToolContext) -> Outcome:
+    """Describe every column of every table."""
+    return await _outcome(DATA_PROFILE, await _answer(profile, job, context), context)
+
+
+@tool(DATA_CHART, effect="read", timeout=HOUR)
+async def data_chart(job: Job[Chart], context: ToolContext) -> Outcome:
+    """Draw the result of one read-only SELECT."""
+    answer = await _answer(chart_data, job, context)
+    await draw(job.arguments, answer, context.temp_dir)
+    return await _outcome(DATA_CHART, answer, context)
+
+
+@tool(DATA_CLEAN, effect="read", timeout=HOUR)
+async def data_clean(job: Job[Cleaning], context: ToolContext) -> Outcome:
+    """Clean a table with a Python function in the sandbox, and account for every row."""
+    options, folder = CleaningOptions.model_validate(job.request.options), context.temp_dir
+    database = await fetch(context, job.material.stored["database"])
+    name = await in_own_thread(lambda: choose_table(database, job.arguments.table))
+    given = await cancellable(lambda cancelled: export(database, [name], name, folder, cancelled))
+    sandbox = Services.of(context).sandbox
+    output = await run_program(
+        sandbox, job.arguments.code, given, seconds=options.program_seconds, streamed=LISTS
+    )
+    answer = await cancellable(
+        lambda cancelled: audit(name, given, output, options.row_schema, folder, cancelled)
+    )
+    return await _outcome(DATA_CLEAN, answer, context)
+
+
+@tool(DATA_CALCULATE, effect="read", timeout=HOUR)
+async def data_calculate(job: Job[Calculation], context: ToolContext) -> Outcome:
+    """Compute figures with a Python function in the sandbox and with SQL, and require that they agree."""
+    arguments, folder = job.arguments, context.temp_dir
+    database = await fetch(context, job.material.stored["database"])
+    answer = await cancellable(lambda cancelled: figures(database, arguments, folder, cancelled))
+    read = answer.evidence["tables_read"]
+    main = read[0] if len(read) == 1 else None
+    if arguments.table:
+        main = await in_own_thread(lambda: choose_table(database, arguments.table))
+    names = [*read, main] if main else read
+    given = await cancellable(lambda cancelled: export(database, names, main, folder, cancelled))
+    seconds = ProgramOptions.model_validate(job.request.options).program_seconds
+    output = await run_program(Services.of(context).sandbox, arguments.code, given, seconds=seconds)
+    await in_own_thread(lambda: require_agreement(output.value(2 * MAX_BYTES), answer.result))
+    answer.evidence |= {"isolation": output.isolation, "tolerance": TOLERANCE}
+    answer.files = {"program.py": output.source, "program-result.json": output.path, **answer.files}
+    return await _outcome(DATA_CALCULATE, answer, context)
+
+
+async def _answer(work: Work, job: Job[Any], context: ToolContext) -> Answer:
+    database, folder = await fetch(context, job.material.stored["database"]), context.temp_dir
+    return await cancellable(lambda cancelled: work(database, job.arguments, folder, cancelled))
+
+
+async def _outcome(contract: ToolContract[Any, Outcome], answer: Answer, context: ToolContext) -> Outcome:
+    files = [await File.put(context.artifacts, name, content) for name, content in answer.files.items()]
+    return Outcome(
+        tool=contract.name,
+        result=answer.result,
+        evidence=answer.evidence,
+        files=tuple(files),
+        notes=tuple(answer.notes),
+    )
+
+
+REPEATABLE: Mapping[str, Tool] = {
+    each.name: each for each in (data_query, data_metrics, data_profile, data_chart)
+}
+"""The tools that run no program, so that the same job gives the same files."""
+
+
+def _rerun(work: Work, kind: type[Value]) -> Callable[[Path, Mapping[str, JsonValue], Path], Answer]:
+    return lambda database, arguments, folder: work(database, kind.model_validate(arguments), folder, None)
+
+
+RERUN = {
+    DATA_QUERY.name: _rerun(_answers.query, Query),
+    DATA_METRICS.name: _rerun(_answers.metrics, Metrics),
+    DATA_PROFILE.name: _rerun(profile, Profile),
+    DATA_CHART.name: _rerun(chart_data, Chart),
+    DATA_CALCULATE.name: _rerun(figures, Calculation),
+}
+"""By tool: from the loaded database, the plan's arguments and a folder, gives the result and SQL's files."""

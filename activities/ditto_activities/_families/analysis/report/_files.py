@@ -1,0 +1,31 @@
+"""The files that every data or code report has, beside those that its mode delivers."""
+
+import hashlib
+from collections.abc import Mapping
+
+from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, manifest, pretty
+from ditto_workflows import File
+from ditto_workflows.analysis import Report
+
+HTML, RESULT = "report.html", "result.json"
+
+
+def report_files(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Give the report in its three forms, and the manifest. `contents` has the bytes of `embedded_files`."""
+    written = {REPORT: pretty(report.model_dump(mode="json"))}
+    # From the bytes, as a check will read them.
+    written |= pages(Report.model_validate_json(written[REPORT]), contents)
+    listed = [
+        File(file=name, sha256=hashlib.sha256(data).hexdigest(), bytes=len(data))
+        for name, data in written.items()
+    ]
+    return written | {MANIFEST: manifest("analysis", report.task_id, [*report.delivery.files, *listed])}
+
+
+def pages(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
+    from ._document import compose
+    from ._html import render_html
+    from ._markdown import render_markdown
+
+    document = compose(report, contents)
+    return {MARKDOWN: render_markdown(document).encode(), HTML: render_html(document).encode()}

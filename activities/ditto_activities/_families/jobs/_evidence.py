@@ -1,0 +1,67 @@
+"""What tools observed: the bytes in the artifact store, and a task's claim to them in Memory."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from ditto_activities._publishing._integrity import altered, intact, is_sha256
+from ditto_runtime import Value
+
+from ._case import Case
+from ._proof import Evidence, identify
+
+
+class Observed(Value):
+    """What a model sees of a successful call."""
+
+    evidence_id: str
+    data: dict[str, Any]
+
+
+async def record(case: Case, tool: str, arguments: dict[str, str], data: dict[str, Any]) -> Observed:
+    id = identify(tool, arguments, data)
+    if await find(case, id) is None:
+        evidence = Evidence(id=id, tool=tool, arguments=arguments, data=data, recorded_at=datetime.now(UTC))
+        await keep(case, f"evidence/{id}", as_file(evidence))
+    return Observed(evidence_id=id, data=data)
+
+
+async def find(case: Case, id: str) -> Evidence | None:
+    """Give None for an ID that this task never recorded. Altered or lost evidence raises."""
+    content = await fetch(case, f"evidence/{id}")
+    if content is None:
+        return None
+    try:
+        evidence = Evidence.model_validate_json(content)
+    except ValueError:
+        raise altered(f"evidence/{id}") from None
+    if not evidence.has_id(id):
+        raise altered(f"evidence/{id}")
+    return evidence
+
+
+async def recorded(case: Case) -> list[Evidence]:
+    return [evidence for id in await case.names("evidence") if (evidence := await find(case, id))]
+
+
+async def keep(case: Case, name: str, text: str) -> None:
+    """Store bytes under a name of this task's, unless the name is taken."""
+    stored = await case.context.artifacts.put(text, "application/json")
+    await case.put(name, {"fingerprint": case.fingerprint, "sha256": stored.sha256})
+
+
+async def fetch(case: Case, name: str) -> bytes | None:
+    """Read what `keep` stored, checking its hash and that it is this task's."""
+    entry = await case.get(name)
+    if entry is None:
+        return None
+    if not isinstance(entry, dict) or entry.get("fingerprint") != case.fingerprint:
+        raise altered(name)
+    if not is_sha256(sha256 := str(entry.get("sha256"))):
+        raise altered(name)
+    with intact(name):
+        return await case.context.artifacts.get(sha256)
+
+
+def as_file(value: Value) -> str:
+    return json.dumps(value.model_dump(mode="json"), ensure_ascii=False, indent=2, sort_keys=True) + "\n"

@@ -1,0 +1,1 @@
+"""The tools of the release application, which is a conversation."""

@@ -1,8 +1,0 @@
-"""What the stores know of a task, with or without Temporal."""
-
-from .._stores._bundle import Stores
-
-
-async def has_begun(stores: Stores, tenant: str, id: str) -> bool:
-    """Tell whether a worker has ever claimed the task."""
-    return bool(await stores._database.fetch("SELECT 1 FROM tasks WHERE tenant = ? AND id = ?", [tenant, id]))

@@ -1,0 +1,1 @@
+"""What every family that delivers files shares: manifests, export and the folder checks."""

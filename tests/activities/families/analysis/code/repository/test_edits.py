@@ -1,0 +1,130 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import assume, example, given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from ditto_activities._families.analysis.code.repository import Protection, apply_edits, manifest
+from ditto_runtime import DittoError
+from ditto_workflows.analysis._code._edits import Edit
+from tests.activities.families.analysis.code.repository.projects import git, write
+
+
+def edit(folder, path, change):
+    entry = manifest(folder).get(path)
+    if isinstance(change, str):
+        return Edit(path=path, expected_sha256=entry and entry.sha256, content=change)
+    pairs = [{"search": search, "replace": replace} for search, replace in change]
+    return Edit(path=path, expected_sha256=entry.sha256, replacements=pairs)
+
+
+def apply(folder, *changes):
+    return apply_edits(folder, [edit(folder, *change) for change in changes], Protection(folder))
+
+
+LINES = st.lists(
+    st.sampled_from(["a", "b", "", "café", "-- x", "++ y", "\\ z", "\x0c", " ", "@@"]), max_size=14
+)
+BODY = st.builds(lambda lines, end: "\n".join(lines) + end, LINES, st.sampled_from(["", "\n"]))
+NAMES = st.sampled_from(["m.txt", "a b/c d.txt", "é/日本.txt", 'q"t', "-x", "end "])
+ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "latin-1", "utf-16"])
+
+
+@settings(max_examples=80)
+@given(NAMES, BODY, BODY, BODY, ENCODINGS, st.sampled_from(["\n", "\r\n"]), st.sampled_from([0o644, 0o755]))
+@example("m.txt", "a\n", "", "", "utf-8", "\r\n", 0o755)
+@example("m.txt", "", "a", "", "utf-8", "\n", 0o644)
+def test_git_apply_reproduces_the_bytes(name, old, new, added, encoding, ending, mode):
+    old += "\ncafé" if encoding == "latin-1" else ""
+    assume(old != new and (ending == "\n" or "\n" in old))
+    with tempfile.TemporaryDirectory() as scratch:
+        original = write(Path(scratch, "original"), {name: old.replace("\n", ending).encode(encoding)})
+        (original / name).chmod(mode)
+        start = manifest(original)
+        copy = shutil.copytree(original, Path(scratch, "copy"))
+        patch = apply(copy, (name, new), ("new/" + name, added))
+        assert (copy / name).read_bytes() == new.replace("\n", ending).encode(encoding)
+        git(original, "apply", input=patch.diff)
+        assert manifest(original) == manifest(copy)
+        assert {file.path: file.after_sha256 for file in patch.files} == {
+            path: entry.sha256 for path, entry in manifest(copy).items()
+        }
+        assert (copy / name).stat().st_mode & 0o777 == mode
+        assert (original / name).stat().st_mode & 0o100 == mode & 0o100
+        git(original, "apply", "--reverse", input=patch.diff)
+        assert manifest(original) == start
+
+
+def test_replacements_leave_mixed_line_endings_alone(tmp_path):
+    write(tmp_path, {"m.py": b"a\r\nb\nc\r\nd\r\ne\n", "same.py": "x"})
+    patch = apply(tmp_path, ("m.py", [("c\nd", "C\nnew\nd"), ("new", "N")]), ("same.py", "x"))
+    assert (tmp_path / "m.py").read_bytes() == b"a\r\nb\nC\r\nN\r\nd\r\ne\n"
+    assert [file.path for file in patch.files] == ["m.py"]
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "code", "words"),
+    [
+        ("/absolute.py", "x", "PATH_DENIED", "relative"),
+        ("sub/../../x", "x", "PATH_DENIED", "'..'"),
+        (".GIT/config", "x", "PATH_DENIED", "version control"),
+        ("sub/.env.local", "x", "PATH_DENIED", "environment"),
+        ("link/x.py", "x", "PATH_DENIED", "link"),
+        ("test_m.py", "y", "PROTECTED_FILE", "is a test"),
+        ("sub/conftest.py", "x", "PROTECTED_FILE", "configures"),
+        ("m.py", [("total =  1", "")], "EDIT_ERROR", "nearest is line 1"),
+        ("m.py", [("total", "")], "EDIT_ERROR", "lines 1 and 2"),
+        ("./a.py", "z", "EDIT_ERROR", "more than once"),
+        ("latin.txt", "\n日", "EDIT_ERROR", "U+65E5"),
+        ("m.py/x.py", "x", "EDIT_ERROR", "is a file"),
+        ("sub", "x", "EDIT_ERROR", "is a folder"),
+    ],
+)
+def test_one_bad_edit_stops_them_all(tmp_path, path, change, code, words):
+    files = {"m.py": "total = 1\ntotal = 2\n", "test_m.py": "", "latin.txt": b"caf\xe9", "sub/k": ""}
+    before = manifest(write(tmp_path, files))
+    (tmp_path / "link").symlink_to("sub")
+    with pytest.raises(DittoError) as raised:
+        apply(tmp_path, ("a.py", "fine"), (path, change))
+    assert raised.value.code == code and words in raised.value.message
+    assert manifest(tmp_path) == before
+
+
+def test_stale_hashes_and_empty_changes(tmp_path):
+    write(tmp_path, {"m.py": "x\r\n"})
+    for path, digest in [("m.py", "0" * 64), ("m.py", None), ("new.py", "0" * 64)]:
+        with pytest.raises(DittoError) as raised:
+            apply_edits(
+                tmp_path, [Edit(path=path, expected_sha256=digest, content="y")], Protection(tmp_path)
+            )
+        assert raised.value.code == "HASH_MISMATCH"
+    with pytest.raises(DittoError, match="change nothing"):
+        apply(tmp_path, ("m.py", "x\n"))
+    with pytest.raises(ValidationError, match="either content or replacements"):
+        Edit(path="m.py", expected_sha256=None)
+
+
+def test_protects_by_convention_glob_and_command(tmp_path):
+    files = {
+        "package.json": '{"scripts": {"test": "eslint index.js && sh ci/go.sh"}}',
+        "ci/go.sh": "python verify.py solution.py > out.txt\n",
+        "pytest.ini": "[pytest]\npython_files = check_*.py",
+    }
+    free = ["index.js", "solution.py", "statistics.py", "out.txt", "latest.py", "pkg/json.py", "contest/a.js"]
+    write(tmp_path, files | dict.fromkeys([*free, "verify.py", "data/a/b.json"], ""))
+    protection = Protection(tmp_path, ["./Data", "*.golden"], "npm test")
+    new = """Tests/x.txt a/ConfTest.py a.test.mjs test-a.js a_test.py sitecustomize/__init__.py x.pth check_a.py
+        pytest.py _pytest/__init__.py src/json.py x-1.dist-info/entry_points.txt .npmrc node_modules/a/i.js
+        setup.cfg tox.ini pyproject.toml a/b.GOLDEN data/new"""
+    assert [path for path in new.split() if not protection.reason(path)] == []
+    assert set(protection.hashes) == {*files, "verify.py", "data/a/b.json"}
+    assert protection.unused_globs() == ["*.golden"]
+    assert protection.changed(tmp_path) == []
+    write(tmp_path, {"verify.py": "pass", "index.js": "1"})
+    (tmp_path / "pytest.ini").unlink()
+    assert protection.changed(tmp_path) == ["pytest.ini", "verify.py"]
+    with pytest.raises(DittoError, match="--protect"):
+        Protection(tmp_path, ["../x"])
