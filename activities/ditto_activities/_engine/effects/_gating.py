@@ -1,6 +1,7 @@
 """Takes one call through a worker's gates, its tenant's grants and the answers that it has so far."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,12 +69,19 @@ class Gating:
             gates.append(Gate("requires_approval", lambda call, _: Ask(f"Run {call.name}?")))
         return gates
 
-    async def admit(self, call: ToolCall) -> JsonValue:
-        """Return the arguments to run with. A refusal raises `ToolError`, and an open ask `MustAsk`."""
+    async def admit(self, call: ToolCall, also: Sequence[Gate] = ()) -> JsonValue:
+        """Return the arguments to run with. A refusal raises `ToolError`, and an open ask `MustAsk`.
+
+        `also` are the engine's gates for this one call. They come last, and bind `controller_only` tools too.
+        """
         self._original = call
-        for gate in self.gates:
+        for gate in (*self.gates, *also):
             call = await self._pass(gate, call)
         return call.arguments
+
+    def as_run(self, admitted: JsonValue) -> JsonValue:
+        """Give what `admit` returned as the tool sees it. It equals the caller's own unless a value changed."""
+        return admitted
 
     async def _pass(self, gate: Gate, call: ToolCall) -> ToolCall:
         try:
