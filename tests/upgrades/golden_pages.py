@@ -1,0 +1,57 @@
+"""Renders the records of `page_records`. `pages/NAME.json.xz` holds what the renderer of that name gave.
+
+`python -m tests.upgrades.golden_pages` saves the pages that are not saved yet, and never replaces one.
+"""
+
+import json
+import lzma
+from pathlib import Path
+
+from ditto_activities._families.analysis.report._document import embedded_files
+from ditto_activities._families.analysis.report._files import pages
+from ditto_activities._families.conversation._page import render_view
+from ditto_activities._families.jobs._wording import render_markdown
+from ditto_activities._publishing._manifest import renderer
+from ditto_workflows.analysis import Report
+from ditto_workflows.conversation import View
+from ditto_workflows.jobs import JobReport
+from tests.upgrades.page_records import JOBS, REPORTS, VIEWS
+
+FOLDER = Path(__file__).with_name("pages")
+
+
+def analysis_pages():
+    for name, (record, files) in REPORTS.items():
+        report = Report.model_validate(record)
+        contents = {file.file: files[file.file] for file in embedded_files(report)}
+        for page, content in pages(report, contents).items():
+            yield f"{name}/{page}", content.decode()
+
+
+def job_pages():
+    for name, record in JOBS.items():
+        yield name, render_markdown(JobReport.model_validate(record))
+
+
+def conversation_pages():
+    for name, record in VIEWS.items():
+        yield name, render_view(View.model_validate(record))
+
+
+RENDERERS = {"analysis": analysis_pages, "job_recovery": job_pages, "conversation": conversation_pages}
+
+
+def saved_pages(name):
+    path = FOLDER / f"{name}.json.xz"
+    return json.loads(lzma.decompress(path.read_bytes())) if path.exists() else {}
+
+
+def save_new_pages():
+    for kind, render in RENDERERS.items():
+        name = renderer(kind)
+        merged = dict(render()) | saved_pages(name)
+        (FOLDER / f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(merged).encode()))
+
+
+if __name__ == "__main__":
+    save_new_pages()
