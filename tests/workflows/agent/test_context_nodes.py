@@ -38,6 +38,8 @@ TRANSCRIPT = st.lists(st.lists(RESULT, max_size=3), max_size=8).map(
     ]
 )
 LIMIT = st.none() | st.integers(0, 3000)
+LOG_TOKENS = 145
+"""A call log with one of these turns in it."""
 
 
 def assert_whole_turns(kept, items):
@@ -58,12 +60,16 @@ def test_compress_fits_or_says_that_it_cannot(items, max_items, max_tokens, targ
             min(it.content.tokens, 45) if "/" in it.id and it not in durable else it.content.tokens
             for it in needed
         )
+        if items[-1].id.split("/")[0] not in held:  # The newest turn stays, or is in the call log.
+            needed.append(items[-1])
+            least += tokens([items[-1]]) if "/" not in items[-1].id else LOG_TOKENS
         assert (max_items is not None and len(needed) > max_items) or least > max_tokens
         return
     assert max_items is None or len(kept) <= max_items
     assert max_tokens is None or tokens(kept) <= max_tokens
     assert all(item in kept for item in (*items[:2], *durable))
-    assert_whole_turns(kept, items)
+    assert_whole_turns([item for item in kept if item.source is None], items)
+    assert items[-1].id in ids(kept) or kept[-1].content.parts[-1].startswith("t null -> done")
     if len(items) <= (99 if max_items is None else max_items) and all(
         limit is None or tokens(items) <= limit for limit in (max_tokens, target)
     ):
@@ -96,7 +102,7 @@ def test_compress_drops_low_priority_then_refetchable_then_old():
 
 def test_a_call_that_waits_and_a_shared_call_id_hold_their_groups():
     waiting = turn(0, [(10, None), (10, None)])[:-1]
-    assert compress([*waiting, said("a"), said("b")], max_items=2) == waiting
+    assert compress([*waiting, said("a"), said("b")], max_items=3) == [*waiting, said("b")]
     items = [said("a", call_id="c"), said("b"), said("c", call_id="c", safety=True)]
     assert ids(compress(items, max_items=2)) == ["a", "c"]
     with pytest.raises(DittoError, match="limit is 1 items"):

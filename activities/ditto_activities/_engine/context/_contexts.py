@@ -5,22 +5,24 @@ reference names exactly one content, writers never conflict, and a turn stores o
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import redis.asyncio
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from ditto_runtime import ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
+from ditto_runtime._messages import Part
 from ditto_runtime._nodes import Step
 
 from .._cache import SizedCache
 from .._settings import Settings
 from ..stores._memos import Memos
+from ._call_log import with_lines
 
 _NO_PARENT = "0" * 64
 _PARSED_BYTES = 16 * 2**20
@@ -45,6 +47,8 @@ redis.call('EXPIRE', KEYS[1], ARGV[1])
 class _Delta(Value):
     remove: tuple[str, ...] = ()
     add: tuple[ContextItem, ...] = ()
+    append: dict[str, tuple[Part, ...]] = Field(default_factory=dict)
+    """Parts for the end of an item, so that one which keeps growing is not stored again each time."""
 
 
 @dataclass(frozen=True)
@@ -80,13 +84,18 @@ class Contexts:
         return await self._save(step, self.begin(scope, items))
 
     async def change(
-        self, step: Step, context: ContextRef, remove: Sequence[str], add: Sequence[ContextItem | Message]
+        self,
+        step: Step,
+        context: ContextRef,
+        remove: Sequence[str],
+        add: Sequence[ContextItem | Message],
+        append: Mapping[str, tuple[Part, ...]] | None = None,
     ) -> ContextRef:
-        if not remove and not add:
+        if not remove and not add and not append:
             return context
-        if not remove and all(isinstance(item, Message) for item in add):
+        if not remove and not append and all(isinstance(item, Message) for item in add):
             return await self._save(step, self.extend(context, add))
-        delta = _Delta(remove=tuple(remove), add=_identified(add, context.digest))
+        delta = _Delta(remove=tuple(remove), add=_identified(add, context.digest), append=dict(append or {}))
         items = {item.id: item for item in await self.read(step, context)}
         if missing := set(remove) - items.keys():
             raise DittoError("MISSING_ITEM", f"The Context has no item {min(missing)!r} to remove.")
@@ -238,6 +247,8 @@ def _apply(items: dict[str, ContextItem], delta: _Delta) -> None:
     for id in delta.remove:
         items.pop(id, None)
     items.update({item.id: item for item in delta.add})
+    for id, parts in delta.append.items():
+        items[id] = with_lines(items[id], parts)
 
 
 def _identified(given: Sequence[ContextItem | Message], parent: str) -> tuple[ContextItem, ...]:

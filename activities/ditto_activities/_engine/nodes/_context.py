@@ -1,11 +1,11 @@
 """The CONTEXT nodes."""
 
-from ditto_runtime import ContextRef, Selection
+from ditto_runtime import Artifacts, ContextItem, ContextRef, Selection
 from ditto_runtime._nodes import ChangeRequest, CompressRequest, Loaded, LoadRequest, SelectRequest, Step
 
 from .._parts import is_image, read_text
 from .._services import Services
-from ..context import _compaction
+from ..context import _call_log, _compaction
 
 
 async def load(services: Services, step: Step, request: LoadRequest) -> Loaded:
@@ -23,12 +23,7 @@ async def select(services: Services, step: Step, request: SelectRequest) -> Sele
         await services.contexts.read(step, request.context),
         services.stores.artifacts(step.tenant),
     )
-    texts = {
-        item.id: " ".join(
-            [await read_text(part, artifacts) for part in item.content.parts if not is_image(part)]
-        )
-        for item in (items if request.query else ())
-    }
+    texts = {item.id: await _text(item, artifacts) for item in (items if request.query else ())}
     chosen = _compaction.select(
         items,
         request.purpose,
@@ -46,11 +41,32 @@ async def select(services: Services, step: Step, request: SelectRequest) -> Sele
 
 async def compress(services: Services, step: Step, request: CompressRequest) -> ContextRef:
     before = {item.id: item for item in await services.contexts.read(step, request.context)}
+    tools = services.tools.offered([item.content.name or "" for item in before.values()])
+    reads = {tool.name for tool in tools if tool.effect == "read"}
+    others = {tool.name for tool in tools} - reads
+    artifacts = services.stores.artifacts(step.tenant)
     kept = _compaction.compress(
         list(before.values()),
         max_items=request.max_items,
         max_tokens=request.max_tokens,
         target_tokens=request.target_tokens,
+        effects={
+            id: await _text(item, artifacts)
+            for id, item in before.items()
+            if _compaction.may_be_effect(item, reads, others)
+        },
     )
-    markers = [item for item in kept if before.pop(item.id) is not item]
-    return await services.contexts.change(step, request.context, list(before), markers)
+    replaced, appended = [], {}
+    for item in kept:
+        old = before.pop(item.id)
+        if old is item:
+            continue
+        if old.source == _call_log.SOURCE:
+            appended[item.id] = item.content.parts[len(old.content.parts) :]
+        else:
+            replaced.append(item)
+    return await services.contexts.change(step, request.context, list(before), replaced, appended)
+
+
+async def _text(item: ContextItem, artifacts: Artifacts) -> str:
+    return " ".join([await read_text(part, artifacts) for part in item.content.parts if not is_image(part)])
