@@ -1,4 +1,4 @@
-"""Real PostgreSQL and S3 servers for tests, on loopback.
+"""Real PostgreSQL, PgBouncer, Redis and S3 servers for tests, on loopback.
 
 `with PostgresServer() as server:` starts one in a new folder and removes it afterwards. `stop`, `start` and
 `restart` keep the data and the port.
@@ -14,10 +14,12 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
+import redis
 
 from tests.support import require
 
@@ -80,6 +82,28 @@ class _Server:
         self.stop()
         self.start()
 
+    @contextmanager
+    def frozen(self):
+        """Keep its connections open, and answer on none, as behind a broken network."""
+        first = psutil.Process(self._process.pid)
+        first.suspend()
+        processes = first.children(recursive=True)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.suspend()
+        try:
+            yield
+        finally:
+            for process in [first, *processes]:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    def _drop_root(self):
+        if os.geteuid() == 0:  # PostgreSQL and PgBouncer refuse to run as root.
+            user = pwd.getpwnam("nobody")
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self._process_options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
 
 class PostgresServer(_Server):
     """`url` names a database that exists; `new_url()` makes an empty one. Logins need the password."""
@@ -94,10 +118,28 @@ class PostgresServer(_Server):
         self.password = secrets.token_hex(8)
         self.url = self._url("postgres")
         self.env = {"DITTO_DATABASE_URL": self.url}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            user = pwd.getpwnam("nobody")
-            os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self._process_options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        self._drop_root()
+
+    def standby(self):
+        """Make a server, not yet started, that replicates this one until its `promote`."""
+        copy = PostgresServer()
+        copy.password = self.password
+        copy.url = copy._url("postgres")
+        backup = [self._bin / "pg_basebackup", "-d", self.url, "-D", "data", "-R", "-c", "fast", "--no-sync"]
+        subprocess.run(backup, check=True, **copy._process_options)
+        return copy
+
+    def promote(self):
+        with self._connect() as connection:
+            connection.execute("SELECT pg_promote()")
+
+    def demote(self):
+        """Refuse writes from now on, on open connections too."""
+        with self._connect() as connection:
+            connection.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+            connection.execute("SELECT pg_reload_conf()")
+            while connection.execute("SHOW transaction_read_only").fetchone() != ("on",):
+                time.sleep(0.01)
 
     def new_url(self):
         name = f"test_{secrets.token_hex(6)}"
@@ -142,6 +184,70 @@ def _postgres_programs():
         return Path(initdb).resolve().parent
     found = Path("/usr/lib/postgresql").glob("*/bin/initdb")
     return max((path.parent for path in found), key=lambda path: float(path.parent.name), default=None)
+
+
+class PgBouncer(_Server):
+    """Pools by transaction, over two connections to `postgres`. `through` turns that server's URL into ours."""
+
+    def __init__(self, postgres, mode="transaction"):
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        require(self._program, "PgBouncer")
+        super().__init__()
+        self._postgres, self._mode = postgres, mode
+        [self.port] = free_ports(1)
+        self._drop_root()
+
+    def through(self, url):
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def _command(self):
+        settings = {
+            "listen_addr": HOST,
+            "listen_port": self.port,
+            "unix_socket_dir": "",
+            "auth_type": "scram-sha-256",
+            "auth_file": "users",
+            "pool_mode": self._mode,
+            "default_pool_size": 2,
+            "server_login_retry": 0.1,
+        }
+        lines = ["[databases]", f"* = host={HOST} port={self._postgres.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        for name, text in (("ini", "\n".join(lines)), ("users", f'"ditto" "{self._postgres.password}"')):
+            (self.folder / name).write_text(text + "\n")
+            (self.folder / name).chmod(0o644)
+        return [self._program, "ini"]
+
+    def _ready(self):
+        return _listens(self.port)
+
+
+class RedisServer(_Server):
+    """`options` are those of `redis-server`. `command` sends one as the default user."""
+
+    def __init__(self, *options):
+        self._program = shutil.which("redis-server")
+        require(self._program, "redis-server")
+        super().__init__()
+        self.port, self.bus_port = free_ports(2)
+        self.url = f"redis://{HOST}:{self.port}"
+        self._options = ["--cluster-port", str(self.bus_port), *options]
+        self._process_options["env"] = {"LC_ALL": "C"}
+
+    def command(self, *words):
+        with redis.Redis.from_url(self.url, decode_responses=True) as client:
+            return client.execute_command(*words)
+
+    def _command(self):
+        return [self._program, "--bind", HOST, "--port", str(self.port), "--save", "", *self._options]
+
+    def _ready(self):
+        return _listens(self.port)
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
 
 
 class S3Server(_Server):

@@ -3,12 +3,12 @@
 import asyncio
 from typing import Literal, NamedTuple
 
-import redis.asyncio
-
 from ditto_activities import Settings, Stores
 from ditto_activities._engine._programs import locate_program
 from ditto_activities._engine._redaction import describe
+from ditto_activities._engine.context._redis import Hashes
 from ditto_activities._engine.models._endpoint import find_endpoint
+from ditto_activities._engine.stores._database import STORE_TABLE
 from ditto_activities._sandbox import Sandbox
 from ditto_runtime import DittoError
 
@@ -42,6 +42,8 @@ def _program(name: str) -> Finding:
 
 async def _stores(settings: Settings) -> Finding:
     async with await Stores.open(settings) as stores:
+        # This changes nothing, but a standby or a read-only file refuses it.
+        await stores._database.fetch(f"UPDATE {STORE_TABLE} SET id = id")
         return "ok", f"Their ID is {stores.id}, which every worker on a queue must share."
 
 
@@ -56,9 +58,12 @@ async def _temporal(settings: Settings) -> Finding:
 async def _redis(settings: Settings) -> Finding:
     if settings.redis_url is None:
         return _program("redis-server")
-    async with redis.asyncio.Redis.from_url(settings.redis_url, socket_connect_timeout=5) as client:
-        await client.exists(settings.context_prefix)
-    return "ok", "It answers."
+    hashes = Hashes(settings.redis_url)
+    try:
+        await hashes.check(settings.context_prefix)
+    finally:
+        await hashes.close()
+    return "ok", "It takes reads and writes."
 
 
 async def _model(settings: Settings) -> Finding:

@@ -5,15 +5,10 @@ reference names exactly one content, writers never conflict, and a turn stores o
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import redis.asyncio
 from pydantic import Field, JsonValue
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 
 from ditto_runtime import ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
 from ditto_runtime._messages import Part
@@ -23,25 +18,12 @@ from .._cache import SizedCache
 from .._settings import Settings
 from ..stores._memos import Memos
 from ._call_log import with_lines
+from ._redis import Hashes
 
 _NO_PARENT = "0" * 64
 _PARSED_BYTES = 16 * 2**20
 _ITEM_BYTES = 1000
-
-_READ_CHAIN = """
-local links, digest = {}, ARGV[1]
-repeat
-    local link = redis.call('HGET', KEYS[1], digest)
-    if not link then return {} end
-    links[#links + 1] = link
-    digest = string.sub(link, 1, 64)
-until digest == ARGV[2] or ARGV[1] == ARGV[2] or #links >= tonumber(ARGV[3])
-return links
-"""
-_WRITE_LINKS = """
-for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
-redis.call('EXPIRE', KEYS[1], ARGV[1])
-"""
+_LINKS_READ_SINGLY = 6
 
 
 class _Delta(Value):
@@ -77,7 +59,7 @@ class Contexts:
     def __init__(self, settings: Settings, memory: MemoryStore) -> None:
         self._settings = settings
         self._memory = memory
-        self._client: Any = None
+        self._redis = Hashes(settings.redis_url)
         self._parsed = SizedCache[_Parsed](_PARSED_BYTES)
 
     async def create(self, step: Step, scope: str, items: Sequence[ContextItem | Message]) -> ContextRef:
@@ -144,12 +126,10 @@ class Contexts:
         self._parsed.drop(self._key(step, context.scope))
 
     async def ping(self) -> None:
-        with self._redis() as client:
-            await client.ping()
+        await self._redis.ping()
 
     async def close(self) -> None:
-        if self._client is not None:
-            await self._client.aclose(close_connection_pool=True)
+        await self._redis.close()
 
     async def _save(self, step: Step, link: Link) -> ContextRef:
         await Memos(self._memory, step).put(link.name, link.text)
@@ -158,14 +138,20 @@ class Contexts:
 
     async def _links(self, step: Step, context: ContextRef, after: str) -> list[str]:
         """Give the chain from its head back to `after`, or to its start. Redis is always asked for the head."""
-        with self._redis() as client:
-            key = self._key(step, context.scope)
-            links: list[str] = await client.eval(_READ_CHAIN, 1, key, context.digest, after, context.revision)
-        parents = [link[:64] for link in links]
-        whole = parents and [*map(_hash, links)] == [context.digest, *parents[:-1]]
-        if whole and (parents[-1] in (after, _NO_PARENT) or after == context.digest):
-            return links
-        return await self._rebuild(step, context)
+        key, wanted = self._key(step, context.scope), context.digest
+        links: list[str] = []
+        rest: dict[str, str] = {}
+        while True:
+            # A turn adds a link or two to what this process knows. One that knows less fetches them all.
+            if len(links) == _LINKS_READ_SINGLY:
+                rest = await self._redis.get_all(key)
+            link = await self._redis.get(key, wanted) if len(links) < _LINKS_READ_SINGLY else rest.get(wanted)
+            if link is None or _hash(link) != wanted:
+                return await self._rebuild(step, context)
+            links.append(link)
+            wanted = link[:64]
+            if wanted in (after, _NO_PARENT) or after == context.digest:
+                return links
 
     async def _rebuild(self, step: Step, context: ContextRef) -> list[str]:
         memos, links, wanted = Memos(self._memory, step), [], context.digest
@@ -186,46 +172,11 @@ class Contexts:
         return links
 
     async def _cache(self, step: Step, scope: str, links: Sequence[str]) -> None:
-        key = self._key(step, scope)
-        with self._redis() as client:
-            pairs = [text for link in links for text in (_hash(link), link)]
-            await client.eval(_WRITE_LINKS, 1, key, self._settings.context_ttl_seconds, *pairs)
+        by_hash = {_hash(link): link for link in links}
+        await self._redis.put(self._key(step, scope), by_hash, self._settings.context_ttl_seconds)
 
     def _key(self, step: Step, scope: str) -> str:
         return self._settings.context_prefix + digest([step.store, step.tenant, step.task, scope])
-
-    @contextmanager
-    def _redis(self) -> Iterator[Any]:
-        if self._client is None:
-            self._client = _connect(self._settings.redis_url)
-        try:
-            yield self._client
-        except redis.AuthenticationError:
-            raise DittoError(
-                "STATE_STORE_UNAVAILABLE", "Redis refused the password in DITTO_REDIS_URL."
-            ) from None
-        except (redis.RedisError, OSError) as error:
-            message = (
-                f"Redis, which holds Context, is unavailable: {error}. Start it, then run the task again."
-            )
-            raise DittoError("STATE_STORE_UNAVAILABLE", message.replace("..", "."), retryable=True) from None
-
-
-def _connect(url: str | None) -> Any:
-    if url is None:
-        raise DittoError("STATE_STORE_UNAVAILABLE", "Context needs Redis. Set DITTO_REDIS_URL on the worker.")
-    try:
-        pool = redis.asyncio.BlockingConnectionPool.from_url(
-            url,
-            decode_responses=True,
-            encoding_errors="replace",
-            socket_timeout=10,
-            socket_connect_timeout=3,
-            retry=Retry(NoBackoff(), 1),  # Once more at once, for a pooled connection that a restart closed.
-        )
-    except ValueError:
-        raise DittoError("INVALID_SETTINGS", "DITTO_REDIS_URL must be like redis://HOST:6379/0.") from None
-    return redis.asyncio.Redis(connection_pool=pool)
 
 
 def _hash(link: str) -> str:

@@ -16,7 +16,7 @@ from ditto_runtime._task import check_tenant
 
 CHUNK_BYTES = 1 << 20
 
-_MARKER = "ditto-store-id"
+MARKER = "ditto-store-id"
 
 
 class Blobs(Protocol):
@@ -56,14 +56,14 @@ class ArtifactStore:
     @classmethod
     async def open(cls, blobs: Blobs) -> "ArtifactStore":
         marker = bytearray()
-        if not await blobs.read(_MARKER, marker.extend):
-            await blobs.create(_MARKER, uuid.uuid4().hex.encode())
-            if not await blobs.read(_MARKER, marker.extend):
-                raise unavailable("Another process is still setting up the artifact store. Try again.")
+        if not await blobs.read(MARKER, marker.extend):
+            await blobs.create(MARKER, uuid.uuid4().hex.encode())
+            if not await blobs.read(MARKER, marker.extend):
+                raise unavailable("Another process is still setting up the artifact store.")
         if not re.fullmatch(rb"[0-9a-f]{32}\s*", marker):
             raise DittoError(
                 "ARTIFACT_CORRUPT",
-                f"The artifact store's {_MARKER} file is damaged. Restore it from a backup.",
+                f"The artifact store's {MARKER} file is damaged. Restore it from a backup.",
             )
         return cls(blobs, marker.decode().strip())
 

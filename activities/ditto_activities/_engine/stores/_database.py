@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from ditto_runtime import DittoError
 
+from ._outages import Outage
+
 Row = tuple[Any, ...]
 
 STORE_TABLE = "ditto_store"
@@ -55,6 +57,10 @@ class Database(ABC):
 
 def backend_error(message: str, *, retryable: bool = False) -> DittoError:
     return DittoError("MEMORY_BACKEND_ERROR", message, retryable=retryable)
+
+
+def outage(message: str) -> Outage:
+    return Outage("MEMORY_BACKEND_ERROR", message)
 
 
 def unstorable_value() -> DittoError:

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ._artifacts import CHUNK_BYTES, unavailable
+from ._artifacts import CHUNK_BYTES, MARKER, unavailable
+from ._outages import may_pass
 
 T = TypeVar("T")
 
@@ -19,6 +20,7 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._was_there = False
 
     async def write(self, name: str, data: bytes | Iterator[bytes]) -> None:
         await self._run(lambda: _write(self._root / name, data))
@@ -43,12 +45,24 @@ class Folder:
 
     async def _run(self, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.to_thread(work)
+            return await asyncio.to_thread(self._if_mounted, work)
         except OSError as error:
             raise unavailable(
                 f"The artifact folder {self._root} cannot be used: {error.strerror}. "
-                "Check its path, its permissions and the free space."
+                "Check its path, its permissions and the free space.",
+                retryable=may_pass(error),
             ) from None
+
+    def _if_mounted(self, work: Callable[[], T]) -> T:
+        """Without its volume the folder would seem to lack every artifact, and would hide new ones later."""
+        was_there = self._was_there
+        if (self._root / MARKER).exists():
+            self._was_there = True
+        elif was_there:
+            raise unavailable(
+                f"The artifact folder {self._root} has lost its {MARKER} file. Mount or restore the folder."
+            )
+        return work()
 
 
 def _write(path: Path, data: bytes | Iterator[bytes]) -> None:

@@ -4,17 +4,20 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from obstore import exceptions
 from obstore.store import S3Store
 
 from ditto_runtime import DittoError
 
-from ._artifacts import CHUNK_BYTES, unavailable
+from ._artifacts import CHUNK_BYTES, MARKER, unavailable
+from ._outages import watchdog
 
 # S3 takes 10,000 parts, so an artifact can have 78 GiB.
 PART_BYTES = 8 << 20
+
+_PASSING_STATUSES = ("408", "409", "429")
 
 # Without one of these sets, obstore would ask the EC2 metadata address, which nobody configured.
 _CREDENTIALS = (
@@ -63,43 +66,62 @@ class Bucket:
 
     async def write(self, name: str, data: bytes | Iterator[bytes]) -> None:
         body = data if isinstance(data, bytes) else _off_the_loop(data)
-        with self._faults():
+        async with self._request():
             await self._store.put_async(name, body, chunk_size=PART_BYTES, max_concurrency=2)
 
     async def create(self, name: str, data: bytes) -> None:
-        with self._faults(), suppress(exceptions.AlreadyExistsError):
-            await self._store.put_async(name, data, mode="create")
+        async with self._request():
+            with suppress(exceptions.AlreadyExistsError):
+                await self._store.put_async(name, data, mode="create")
 
     async def read(self, name: str, sink: Callable[[bytes], object]) -> bool:
-        with self._faults(), _unless_missing():
-            response = await self._store.get_async(name)
-            async for chunk in response.stream(min_chunk_size=CHUNK_BYTES):
-                await asyncio.to_thread(sink, bytes(chunk))
-            return True
+        async with self._request():
+            with _unless_missing():
+                response = await self._store.get_async(name)
+                async for chunk in response.stream(min_chunk_size=CHUNK_BYTES):
+                    await asyncio.to_thread(sink, bytes(chunk))
+                return True
         return False
 
     async def modified(self, name: str) -> float | None:
-        with self._faults(), _unless_missing():
-            return (await self._store.head_async(name))["last_modified"].timestamp()
+        async with self._request():
+            with _unless_missing():
+                return (await self._store.head_async(name))["last_modified"].timestamp()
         return None
 
     async def list(self, folder: str) -> AsyncIterator[tuple[str, int, float]]:
-        with self._faults():
-            async for page in self._store.list(folder):
-                for found in page:
-                    yield found["path"].rpartition("/")[2], found["size"], found["last_modified"].timestamp()
+        pages = aiter(self._store.list(folder))
+        while True:
+            async with self._request():
+                page = await anext(pages, None)
+            if page is None:
+                return
+            for found in page:
+                yield found["path"].rpartition("/")[2], found["size"], found["last_modified"].timestamp()
 
     async def delete(self, name: str) -> None:
-        with self._faults(), _unless_missing():
-            await self._store.delete_async(name)
+        async with self._request():
+            with _unless_missing():
+                await self._store.delete_async(name)
 
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _request(self) -> AsyncIterator[None]:
+        """A large transfer may take hours, so it is given up only when the server no longer answers a probe."""
         try:
-            yield
+            async with asyncio.timeout(None) as deadline:
+                with watchdog(self._is_alive, lambda: deadline.reschedule(0)):
+                    yield
         except (exceptions.BaseError, OSError) as error:
             cause, retryable = _diagnose(error)
             raise unavailable(f"The S3 bucket {self._name} {cause}.", retryable=retryable) from None
+
+    async def _is_alive(self) -> bool:
+        try:
+            with _unless_missing():
+                await self._store.head_async(MARKER)
+        except (exceptions.BaseError, OSError):
+            return False
+        return True
 
 
 def _diagnose(error: Exception) -> tuple[str, bool]:
@@ -112,7 +134,15 @@ def _diagnose(error: Exception) -> tuple[str, bool]:
     if isinstance(error, denied) or "403 Forbidden" in text:
         return "refused access. Check the AWS_* keys, and that they may get, put, list and delete", False
     if status := re.search(r"status code: (\d{3})", text):
-        return f"answered with HTTP {status[1]}. Check the server", True
+        passes = status[1] in _PASSING_STATUSES or (status[1] >= "500" and status[1] != "501")
+        if passes or "RequestTimeout" in text:
+            return f"answered with HTTP {status[1]}. Check the server", True
+        return (
+            f"refused a request with HTTP {status[1]}. Check the artifacts URL and the AWS_* variables",
+            False,
+        )
+    if "invalid peer certificate" in text:
+        return "failed the TLS check. Check AWS_ENDPOINT_URL and the trusted certificates", False
     return "cannot be reached. Check the network, AWS_ENDPOINT_URL and the source of the credentials", True
 
 

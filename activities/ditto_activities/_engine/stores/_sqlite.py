@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
@@ -13,16 +13,18 @@ import aiosqlite
 
 from ditto_runtime import DittoError
 
-from ._database import STORE_TABLE, Database, Row, Transaction, backend_error, unstorable_value
+from ._database import STORE_TABLE, Database, Row, Transaction, backend_error, outage, unstorable_value
+from ._outages import Slots, may_pass
 
-BUSY_SECONDS = 30.0
+BUSY_SECONDS = 10.0
 
+_LOCKED = "is locked by another process. End that process's transaction"
 _TRANSIENT = {
-    sqlite3.SQLITE_BUSY: "is locked by another process. End that process's transaction",
-    sqlite3.SQLITE_LOCKED: "is locked by another process. End that process's transaction",
+    sqlite3.SQLITE_LOCKED: _LOCKED,
     sqlite3.SQLITE_PROTOCOL: "could not be locked. Keep it on a local disk",
     sqlite3.SQLITE_FULL: "cannot grow because the disk is full. Free some space",
     sqlite3.SQLITE_IOERR: "cannot be read or written. Check the disk and its free space",
+    sqlite3.SQLITE_NOMEM: "cannot be used because the machine is out of memory",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it is a file that this user may write",
 }
 _LASTING = {
@@ -40,7 +42,7 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._session = _Session(path)
-        self._turn = asyncio.Lock()
+        self._turn = Slots(1)
         self._in_transaction: object = None
 
     async def connect(self) -> None:
@@ -50,7 +52,10 @@ class Sqlite(Database):
             with suppress(FileExistsError):
                 os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
         except OSError as error:
-            raise backend_error(f"The database {self._path} cannot be created: {error.strerror}.") from None
+            message = f"The database {self._path} cannot be created: {error.strerror}."
+            raise backend_error(message, retryable=may_pass(error)) from None
+        if not self._path.is_file() or not os.access(self._path, os.R_OK):
+            raise backend_error(f"The database {self._path} is not a file that this user may read.")
         await self._session.open()
         tables = await self.tables(self)
         if tables and STORE_TABLE not in tables:
@@ -91,10 +96,10 @@ class Sqlite(Database):
             finally:
                 self._in_transaction = None
 
-    def _next_turn(self) -> asyncio.Lock:
+    def _next_turn(self, *, despite_outage: bool = False) -> AbstractAsyncContextManager[None]:
         if self._in_transaction is asyncio.current_task():
             raise RuntimeError("This would wait for its own transaction. Use the transaction's fetch.")
-        return self._turn
+        return self._turn.take(despite_outage=despite_outage)
 
     async def tables(self, transaction: Transaction) -> set[str]:
         return {
@@ -102,7 +107,7 @@ class Sqlite(Database):
         }
 
     async def close(self) -> None:
-        async with self._next_turn():
+        async with self._next_turn(despite_outage=True):
             await self._session.close()
 
 
@@ -149,5 +154,7 @@ class _Session:
         except sqlite3.Error as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             name = getattr(error, "sqlite_errorname", type(error).__name__)
+            if code == sqlite3.SQLITE_BUSY:
+                raise outage(f"The database {self._path} {_LOCKED}.") from None
             cause = _TRANSIENT.get(code) or _LASTING.get(code) or f"refused a statement ({name})"
             raise backend_error(f"The database {self._path} {cause}.", retryable=code in _TRANSIENT) from None
