@@ -27,6 +27,7 @@ from ._memory import (
     MemoryStore,
 )
 from ._messages import Generation, Message, Sample, ToolCall, ToolSchema, Usage
+from ._policy import NodePolicy
 from ._progress import Progress, Stage
 from ._ref import Ref
 from ._task import Spent, Task
@@ -78,6 +79,7 @@ __all__ = [
     "MemoryStore",
     "Message",
     "Modify",
+    "NodePolicy",
     "OutputSink",
     "Progress",
     "Ref",

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import ValidationError
@@ -10,7 +11,7 @@ from temporalio import exceptions, workflow
 
 from ._errors import DittoError, explain_invalid
 from ._gates import Answer, Approval, Resolution
-from ._values import Value
+from ._values import Envelope
 
 APPROVE = "ditto.approve"
 DENY = "ditto.deny"
@@ -18,9 +19,20 @@ _ASK = "ditto.ask"
 _RESOLVE = "ditto.resolve"
 
 
-class _Forwarded(Value):
+_REMIND_SECONDS = 3600
+_LATE_SECONDS = 5
+
+
+class _Forwarded(Envelope):
     approval: Approval
     workflow_id: str
+    revision: int = 1
+
+
+@dataclass
+class _Child:
+    key: str
+    relays: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
 
 class Approvals:
@@ -30,14 +42,19 @@ class Approvals:
         self.pending: dict[str, Approval] = {}
         self.rejected: deque[str] = deque(maxlen=20)
         self._resolved: dict[str, Resolution] = {}
-        self._children: dict[str, list[asyncio.Task[None]]] = {}
+        self._keys: dict[str, str] = {}
+        self._withdrawn: tuple[str, ...] = ()
+        self._children: dict[str, _Child] = {}
+        self._evictions: list[asyncio.Task[None]] = []
         self._listen(APPROVE, "ask_allowed")
         self._listen(DENY, "ask_denied")
         workflow.set_signal_handler(_ASK, self._on_forwarded)
 
-    async def ask(self, approval: Approval) -> Resolution:
-        """Wait for an answer or the deadline."""
-        self.pending[approval.id] = approval
+    async def ask(self, key: str, approval: Approval) -> Resolution:
+        """Wait for an answer or the deadline, on behalf of the stage `key`."""
+        if self.is_withdrawn(key):
+            return _withdrawal(approval.id)
+        self.pending[approval.id], self._keys[approval.id] = approval, key
         try:
             with suppress(TimeoutError):
                 await workflow.wait_condition(
@@ -47,14 +64,28 @@ class Approvals:
                 )
         finally:
             self.pending.pop(approval.id, None)
+            self._keys.pop(approval.id, None)
         return self._resolved.pop(approval.id, Resolution(id=approval.id, verdict="ask_expired"))
 
-    def open(self, child_id: str) -> None:
-        self._children[child_id] = []
+    def under(self, prefix: str) -> tuple[Approval, ...]:
+        return tuple(each for id, each in self.pending.items() if self._keys[id].startswith(prefix))
+
+    def withdraw(self, prefix: str) -> None:
+        """End the asks of the stages under a prefix, those still to come too."""
+        self._withdrawn += (prefix,)
+        for approval in self.under(prefix):
+            del self.pending[approval.id]
+            self._resolved[approval.id] = _withdrawal(approval.id)
+
+    def is_withdrawn(self, key: str) -> bool:
+        return key.startswith(self._withdrawn)
+
+    def open(self, child_id: str, key: str) -> None:
+        self._children[child_id] = _Child(key)
 
     def close(self, child_id: str) -> None:
         """Drop the asks of a Graph's workflow that has ended."""
-        for relay in self._children.pop(child_id):
+        for relay in self._children.pop(child_id).relays.values():
             relay.cancel()
 
     def _listen(self, name: str, verdict: Literal["ask_allowed", "ask_denied"]) -> None:
@@ -93,20 +124,40 @@ class Approvals:
         return answer
 
     def _on_forwarded(self, *args: Any) -> None:
-        with suppress(ValueError, KeyError):
+        try:
             [forwarded] = map(_Forwarded.model_validate, args)
-            self._children[forwarded.workflow_id].append(asyncio.create_task(self._relay(forwarded)))
+        except ValueError:
+            return
+        child, id = self._children.get(forwarded.workflow_id), forwarded.approval.id
+        if child is None:
+            if forwarded.revision >= 2:
+                self._evictions.append(asyncio.create_task(_cancel(forwarded.workflow_id)))
+        elif id not in child.relays:
+            child.relays[id] = asyncio.create_task(self._relay(child.key, forwarded))
 
-    async def _relay(self, forwarded: _Forwarded) -> None:
-        resolution = await self.ask(forwarded.approval)
+    async def _relay(self, key: str, forwarded: _Forwarded) -> None:
+        resolution = await self.ask(key, forwarded.approval)
         with suppress(exceptions.FailureError):  # The Graph has just ended.
-            await workflow.get_external_workflow_handle(forwarded.workflow_id).signal(_RESOLVE, resolution)
+            await workflow.get_external_workflow_handle(forwarded.workflow_id).signal(
+                _RESOLVE, resolution.model_dump(exclude_defaults=True)
+            )
+
+
+def _withdrawal(id: str) -> Resolution:
+    return Resolution(id=id, verdict="ask_unresolved", withdrawn=True)
+
+
+async def _cancel(workflow_id: str) -> None:
+    """End a Graph's workflow that a reset has left behind. Temporal hands its ask to the new run."""
+    with suppress(exceptions.FailureError):
+        await workflow.get_external_workflow_handle(workflow_id).cancel()
 
 
 class ForwardedApprovals:
     """A Graph's side, in the staged layout. People answer the Loop's workflow, whose ID they know."""
 
-    def __init__(self) -> None:
+    def __init__(self, revision: int) -> None:
+        self._revision = revision
         self._resolved: dict[str, Resolution] = {}
         workflow.set_signal_handler(_RESOLVE, self._on_resolved)
 
@@ -115,8 +166,16 @@ class ForwardedApprovals:
         if info.parent is None:
             return Resolution(id=approval.id, verdict="ask_unresolved")
         loop = workflow.get_external_workflow_handle(info.parent.workflow_id)
-        await loop.signal(_ASK, _Forwarded(approval=approval, workflow_id=info.workflow_id))
-        await workflow.wait_condition(lambda: approval.id in self._resolved)
+        forwarded = _Forwarded(approval=approval, workflow_id=info.workflow_id, revision=self._revision)
+        patience: float | None = None
+        if self._revision >= 2:
+            patience = max(approval.expires_at - workflow.time(), 0) + _LATE_SECONDS
+        # The Loop answers by the deadline. If it has not, asking again shows whether it is gone or was reset.
+        while approval.id not in self._resolved:
+            await loop.signal(_ASK, forwarded)
+            with suppress(TimeoutError):
+                await workflow.wait_condition(lambda: approval.id in self._resolved, timeout=patience)
+            patience = _REMIND_SECONDS
         return self._resolved.pop(approval.id)
 
     def _on_resolved(self, *args: Any) -> None:

@@ -16,6 +16,7 @@ from ._gates import Resolution
 from ._messages import Generation, Message, Part, Sample, ToolCall, ToolSchema, Usage
 from ._observation import observation, text_bytes
 from ._plan import Arg, Many, Plan, Said, as_messages, given_only
+from ._policy import NodePolicy
 from ._ref import Ref, lift
 from ._store_nodes import ContextNodes, MemoryNodes
 from ._task import Spent
@@ -42,6 +43,12 @@ class Builder(Generic[InputT]):
     def gather(self, *refs: Ref[T]) -> Ref[list[T]]:
         """Collect several results. This adds no node."""
         return lift(refs)
+
+    def policy(self, id: str, policy: NodePolicy) -> None:
+        """Set the timeout and retries of a node that has been added. What it leaves unset is the worker's."""
+        if all(node.id != id for node in self._plan.nodes):
+            raise ValueError(f"This Graph has no node {id!r} yet. Add the node before its policy.")
+        self._plan.policies[id] = policy
 
     def sample(
         self,
@@ -276,6 +283,11 @@ async def _dispatch(
         }
         dispatched = await executor.call(node, id, node.request(**given_only(fields)), queue=queue)
         if dispatched.result is not None:
+            executor.had_effect |= dispatched.result.receipt is not None
             return dispatched.result
         assert dispatched.approval is not None
         resolutions.append(await executor.ask(dispatched.approval))
+        if resolutions[-1].withdrawn:
+            raise DittoError(
+                "WITHDRAWN", f"The ask for {dispatched.approval.tool} was withdrawn. It was not sent."
+            )

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from ._messages import Message
-from ._values import Sha256, Value
+from ._values import Envelope, Sha256, Value
 
 
 class ContextItem(Value):
@@ -22,7 +22,7 @@ class ContextItem(Value):
     metadata: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-class ContextRef(Value):
+class ContextRef(Envelope):
     """One immutable revision of one of a task's Contexts."""
 
     scope: str
@@ -32,7 +32,7 @@ class ContextRef(Value):
     """An estimate of its size: a token for every four bytes."""
 
 
-class Selection(Value):
+class Selection(Envelope):
     """What CONTEXT.SELECT chose, as a Context of its own, in the original order."""
 
     purpose: Literal["infer", "memory"]

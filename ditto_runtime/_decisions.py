@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue
 
 from ._context import ContextRef
 from ._messages import ToolCall, ToolSchema, Usage
-from ._values import Artifact, Value
+from ._values import Artifact, Envelope, Value
 
 
 class McpTool(Value):
@@ -27,7 +27,7 @@ class Catalog(Value):
     answer_schema: dict[str, Any] | None = None
 
 
-class Action(Value):
+class Action(Envelope):
     """A call that has been checked against a catalog, ready for `Builder.call`."""
 
     call: ToolCall
@@ -37,7 +37,7 @@ class Action(Value):
     """Set for an MCP tool, which runs only while it is as this catalog describes it."""
 
 
-class Decision(Value):
+class Decision(Envelope):
     """What came of one turn. `context` has the reply, and for a refused one the reason too."""
 
     kind: Literal["actions", "answer", "bad_actions", "bad_answer", "truncated", "overflow"]

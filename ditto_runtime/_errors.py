@@ -19,6 +19,12 @@ class DittoError(exceptions.ApplicationError):
         super().__init__(message, type=code, non_retryable=not retryable, next_retry_delay=delay)
         self.code = code
 
+    def _with_details(self, **details: object) -> "DittoError":
+        """Give a final copy that carries the engine's own data across an activity or workflow boundary."""
+        copy = DittoError(self.code, self.message)
+        copy._details, copy.__cause__ = (details,), self.__cause__
+        return copy
+
     @classmethod
     def of(cls, error: BaseException) -> "DittoError":
         """Return the fault inside the wrappers that Temporal adds at each activity and workflow boundary."""

@@ -1,28 +1,36 @@
 """Runs a Graph's nodes as activities, in whichever workflow holds the Graph."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
 from pydantic import Field, ValidationError
 from temporalio import exceptions, workflow
+from temporalio.common import RetryPolicy
 
 from ._errors import DittoError, explain_invalid
 from ._gates import Approval, Resolution
-from ._nodes import MODEL_RETRIES, SAMPLE, STORE_RETRIES, Node, RequestT, ResultT, Step, within_limit
+from ._nodes import HAND_ON, Node, RequestT, ResultT, Step, ToolRequest, key_digest, payload_size
+from ._pacing import Pacer
+from ._policy import NodePolicy
 from ._ref import Ref, Values
 from ._task import Claim, Layout, Spent
-from ._values import Value
+from ._values import Envelope
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=6)
 """How long a dead worker can hold an activity. Model calls and tools have their own time limits."""
-_STORE_TIMEOUT = timedelta(minutes=2)
-_ACTIVITY_TIMEOUT = timedelta(hours=24)
+_LOCAL_TIMEOUT = timedelta(minutes=2)
+_LOCAL_RETRIES = RetryPolicy(timedelta(seconds=0.25), 2, timedelta(seconds=5), maximum_attempts=7)
+_ACTIVITY_TIMEOUT = timedelta(hours=25)
+# A failing activity sets its own next delay, and says when to stop. This is for attempts that vanish.
+_RETRIES = RetryPolicy(timedelta(seconds=0.25), 2, timedelta(seconds=2))
+_SUMMARY_BYTES = 200
 
 
-class Scope(Value):
+class Scope(Envelope):
     """What a Graph knows of the task that runs it."""
 
     tenant: str
@@ -33,6 +41,8 @@ class Scope(Value):
     model: str | None = None
     interactive: bool = True
     user_context: dict[str, str] = Field(default_factory=dict)
+    generation: int = 0
+    revises: str | None = None
 
 
 @dataclass
@@ -42,39 +52,79 @@ class Executor:
     graph: str
     scope: Scope
     ask: Callable[[Approval], Awaitable[Resolution]]
+    pacer: Pacer
+    policies: Mapping[str, NodePolicy] = field(default_factory=dict)
     spent: Spent = Spent()  # noqa: RUF009 - frozen
+    had_effect: bool = False
 
     async def call(
         self, node: Node[RequestT, ResultT], id: str, request: RequestT, *, queue: str = ""
     ) -> ResultT:
         """Run one activity. `queue` names a kind of work that the operator may have routed elsewhere."""
+        claim, name = self.scope.claim, f"{self.graph}/{id}"
+        argument = {"step": self._step(id), "request": request.model_dump(mode="json", exclude_unset=True)}
+        size = payload_size(argument, f"The input of {name}")
+        options: dict[str, Any] = {
+            "activity_id": self._activity_id(id, request) if claim.revision >= 2 else None,
+            "summary": summary(name),
+            "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        }
+        if node.local and self.scope.layout == "inline" and (claim.revision < 2 or self.pacer.admits_local()):
+            try:
+                result = await workflow.execute_local_activity(
+                    node.name,
+                    argument,
+                    start_to_close_timeout=_LOCAL_TIMEOUT,
+                    retry_policy=_LOCAL_RETRIES,
+                    **options,
+                )
+            except exceptions.FailureError as error:
+                # A local activity retries on its own worker, and holds up the whole workflow while it does.
+                if (failures := detail(error, HAND_ON)) is None:
+                    raise unwrap(error) from None
+                argument = argument | {"failures": failures}
+            else:
+                return node.result.validate_python(result, extra="ignore")
+        async with self.pacer.sending(size, claim.revision):
+            try:
+                result = await workflow.execute_activity(
+                    node.name,
+                    argument,
+                    task_queue=claim.queues.get(queue),
+                    start_to_close_timeout=_ACTIVITY_TIMEOUT,
+                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                    retry_policy=_RETRIES,
+                    **options,
+                )
+            except exceptions.ActivityError as error:
+                raise unwrap(error) from None
+        return node.result.validate_python(result, extra="ignore")
+
+    def _step(self, id: str) -> dict[str, Any]:
         scope = self.scope
-        step = Step(tenant=scope.tenant, task=scope.task, key=scope.key, node=id, store=scope.claim.store)
-        summary = f"{self.graph}/{id}"
-        argument = {"step": step, "request": request.model_dump(mode="json", exclude_unset=True)}
-        within_limit(argument, f"The input of {summary}")
-        pending: Awaitable[Any]
-        if node.local and scope.layout == "inline":
-            pending = workflow.execute_local_activity(
-                node.name,
-                argument,
-                summary=summary,
-                start_to_close_timeout=_STORE_TIMEOUT,
-                retry_policy=STORE_RETRIES,
-                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-            )
-        else:
-            pending = workflow.execute_activity(
-                node.name,
-                argument,
-                summary=summary,
-                task_queue=scope.claim.queues.get(queue),
-                start_to_close_timeout=_STORE_TIMEOUT if node.local else _ACTIVITY_TIMEOUT,
-                heartbeat_timeout=HEARTBEAT_TIMEOUT,
-                retry_policy=MODEL_RETRIES if node.name == SAMPLE.name else STORE_RETRIES,
-                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-            )
-        return node.result.validate_python(await unwrapped(pending))
+        return Step(
+            tenant=scope.tenant,
+            task=scope.task,
+            key=scope.key,
+            node=id,
+            store=scope.claim.store,
+            revision=scope.claim.revision,
+            generation=scope.generation,
+            revises=scope.revises,
+            policy=self.policies.get(id, _NO_POLICY),
+        ).model_dump(mode="json", exclude_defaults=True)
+
+    def _activity_id(self, id: str, request: object) -> str:
+        """Replay compares this and no argument, so it is what keeps a result from going to another node."""
+        tool = (
+            re.sub(r"[^\w-]", "_", request.call.name[:64], flags=re.A)
+            if isinstance(request, ToolRequest)
+            else ""
+        )
+        return "/".join(filter(None, (key_digest(self.scope.key), id, tool)))
+
+
+_NO_POLICY = NodePolicy()
 
 
 @dataclass(frozen=True)
@@ -87,14 +137,25 @@ class PlannedNode:
     run: Callable[[Executor, Any], Awaitable[Any]]
 
 
-async def unwrapped(pending: Awaitable[ResultT]) -> ResultT:
-    """Await an activity or a child, so that a plan sees the same exceptions in both layouts."""
-    try:
-        return await pending
-    except (exceptions.ActivityError, exceptions.ChildWorkflowError) as error:
-        if exceptions.is_cancelled_exception(error):
-            raise asyncio.CancelledError from None
-        raise DittoError.of(error) from None
+def summary(text: str) -> str:
+    """Temporal refuses a command with a long summary, which would block the workflow."""
+    return text.encode()[:_SUMMARY_BYTES].decode(errors="ignore")
+
+
+def unwrap(error: exceptions.FailureError) -> BaseException:
+    """Give what to raise for a failed activity or child, so that a plan sees the same in both layouts."""
+    if exceptions.is_cancelled_exception(error) or detail(error, "cancelled"):
+        return asyncio.CancelledError()
+    return DittoError.of(error)
+
+
+def detail(error: exceptions.FailureError, name: str) -> Any:
+    """Read what the engine has attached to the failure of an activity or a child."""
+    failure = error if isinstance(error, exceptions.ApplicationError) else error.__cause__
+    match getattr(failure, "details", ()):
+        case [dict(attached)]:
+            return attached.get(name)
+    return None
 
 
 def as_fault(error: Exception, where: str) -> DittoError:

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 from ._messages import ToolCall
 from ._tool_context import ToolContext
 from ._tool_threads import invoke
-from ._values import Value
+from ._values import Envelope, Value
 
 _LONGEST_ASK_SECONDS = 10 * 366 * 24 * 3600
 
@@ -84,7 +84,7 @@ def gate(policy: Policy) -> Gate:
     return Gate(policy.__name__, policy)
 
 
-class GateDecision(Value):
+class GateDecision(Envelope):
     """The one record of a gated call. `args_digest` covers the caller's original arguments."""
 
     tool: str
@@ -97,7 +97,7 @@ class GateDecision(Value):
     ts: int = 0
 
 
-class Approval(Value):
+class Approval(Envelope):
     """A call that waits for a person. `expires_at` is in seconds since the epoch."""
 
     id: str
@@ -119,4 +119,8 @@ class Answer(Value):
 class Resolution(Answer):
     """How an ask ended."""
 
+    model_config = Envelope.model_config
+
     verdict: Literal["ask_allowed", "ask_denied", "ask_unresolved", "ask_expired"]
+    withdrawn: bool = False
+    """The Loop took the ask back. Its node fails, and no activity hears of this."""

@@ -1,5 +1,6 @@
 """`@graph`: a flat set of nodes that is also a Temporal workflow."""
 
+import asyncio
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
@@ -11,29 +12,33 @@ from ._approvals import ForwardedApprovals
 from ._builder import INPUT, Builder
 from ._definitions import define_workflow
 from ._errors import DittoError
-from ._execution import Executor, PlannedNode, Scope, as_fault, run_nodes
+from ._execution import Executor, Scope, as_fault, run_nodes
 from ._nodes import within_limit
+from ._pacing import Pacer
+from ._plan import Plan
 from ._ref import Ref, Values
+from ._revisions import require_revision
 from ._task import Spent
-from ._values import Value
+from ._values import Envelope
 
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
 T = TypeVar("T")
 
 
-class GraphCall(Value):
+class GraphCall(Envelope):
     """The argument of a Graph's workflow."""
 
     scope: Scope
     input: Any = None
 
 
-class GraphResult(Value):
+class GraphResult(Envelope):
     """The result of a Graph's workflow."""
 
     output: Any = None
     spent: Spent = Spent()
+    had_effect: bool = False
 
 
 class Graph(Generic[InputT, OutputT]):
@@ -53,15 +58,15 @@ class Graph(Generic[InputT, OutputT]):
     @property
     def nodes(self) -> tuple[str, ...]:
         """The IDs of its nodes, in the order in which they were declared."""
-        return tuple(node.id for node in self._plan[0])
+        return tuple(node.id for node in self._plan[0].nodes)
 
     @cached_property
-    def _plan(self) -> tuple[list[PlannedNode], Ref[OutputT]]:
+    def _plan(self) -> tuple[Plan, Ref[OutputT]]:
         builder = Builder[InputT]()
         output = self._build(builder)
         if not isinstance(output, Ref):
             raise TypeError(f"Graph {self.name} must return a Ref.")
-        return builder._plan.nodes, output
+        return builder._plan, output
 
     @cached_property
     def _types(self) -> tuple[TypeAdapter[InputT], TypeAdapter[OutputT]]:
@@ -71,16 +76,31 @@ class Graph(Generic[InputT, OutputT]):
         return TypeAdapter(get_args(hints[0])[0]), TypeAdapter(get_args(hints[1])[0])
 
     async def _run_as_workflow(self, call: GraphCall) -> Any:
-        executor = Executor(self.name, call.scope, ForwardedApprovals().ask)
-        output = await self._execute(call.input, executor)
-        return {"output": output, "spent": executor.spent.model_dump(exclude_defaults=True)}
+        revision = call.scope.claim.revision
+        require_revision(revision)
+        executor = Executor(self.name, call.scope, ForwardedApprovals(revision).ask, Pacer())
+        try:
+            result = {"output": await self._execute(call.input, executor)}
+        except DittoError as error:
+            if not executor.spent.model_calls:
+                raise
+            raise error._with_details(spent=executor.spent.model_dump()) from error.__cause__
+        except asyncio.CancelledError:
+            if revision < 2 or not executor.spent.model_calls:
+                raise
+            # A cancelled workflow can tell its parent nothing.
+            cancelled = DittoError("CANCELLED", f"{self.name} was cancelled.")
+            raise cancelled._with_details(spent=executor.spent.model_dump(), cancelled=True) from None
+        tally = GraphResult(spent=executor.spent, had_effect=executor.had_effect)
+        return result | tally.model_dump(exclude_defaults=True)
 
     async def _execute(self, input: Any, executor: Executor) -> Any:
         """Take the input as JSON data and give the output as JSON data, so that both layouts agree."""
         try:
-            nodes, output = self._plan
+            plan, output = self._plan
+            executor.policies = plan.policies
             values: Values = {INPUT: _parse(self._types[0], input)}
-            await run_nodes(nodes, values, executor, self._concurrency)
+            await run_nodes(plan.nodes, values, executor, self._concurrency)
             return within_limit(_plain(self._types[1], output._read(values)), f"The output of {self.name}")
         except DittoError:
             raise

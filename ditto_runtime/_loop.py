@@ -4,17 +4,22 @@ import asyncio
 import copy
 from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import partial
 from typing import Any, NoReturn, Self, TypeVar
 
 from pydantic import JsonValue
-from temporalio import workflow
+from pydantic_core import to_json
+from temporalio import exceptions, workflow
 
 from ._approvals import Approvals
 from ._errors import DittoError
-from ._execution import Executor, Scope, unwrapped
+from ._execution import Executor, Scope, detail, summary, unwrap
+from ._gates import Approval
 from ._graph import Graph, GraphCall, GraphResult
-from ._nodes import TASK_CLAIM, ClaimRequest, within_limit
+from ._nodes import TASK_CLAIM, ClaimRequest, key_digest, within_limit
+from ._pacing import Pacer
 from ._progress import PROGRESS, Progress, Stage
+from ._revisions import REVISION, require_revision
 from ._task import Claim, Resume, Spent, Stopped, Task, fingerprint
 
 InputT = TypeVar("InputT")
@@ -22,6 +27,8 @@ OutputT = TypeVar("OutputT")
 
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
 """How long a dead worker can hold a workflow task."""
+FIRST_RUN = "ditto_first_run"
+"""The memo by which a client says that Temporal had no earlier run under the workflow ID."""
 _STAGES_SHOWN = 100
 _EVENTS_PER_RUN = 2000
 
@@ -36,18 +43,25 @@ class Run:
     def __init__(self, task: Task[Any], max_graphs: int) -> None:
         resume = task.resume or Resume(claim=None, graphs=0, spent=Spent(), state=None)
         self.task = task
-        self.max_graphs = max_graphs
+        self.wanted_max_graphs = max_graphs
+        # Until the claim says, a budget that has been lowered since must not end a replay.
+        self.max_graphs = max(max_graphs, (resume.claim and resume.claim.max_graphs) or 0)
         self.claim, self.graphs, self.spent = resume.claim, resume.graphs, resume.spent
-        self.request = ClaimRequest(
-            workflow=workflow.info().workflow_type,
-            fingerprint=fingerprint(workflow.info().workflow_type, task),
-        )
+        self.generation, self.used_keys = resume.generation, dict.fromkeys(resume.used_keys, "")
+        self.is_claimed = resume.claim is not None and resume.generation == 0
+        self.fingerprint = fingerprint(workflow.info().workflow_type, task)
+        self.pacer = Pacer()
         self.claiming = asyncio.Lock()
         self.ending: Stopped | DittoError | None = None
         self.keys: set[str] = set()
         self.stages: dict[int, Stage] = {}
         self.approvals = Approvals()
         workflow.set_query_handler(PROGRESS, self.progress)
+        require_revision(self.revision)
+
+    @property
+    def revision(self) -> int:
+        return self.claim.revision if self.claim else 1
 
     @staticmethod
     def current() -> "Run | None":
@@ -69,6 +83,28 @@ class Run:
     def end(self, ending: Stopped | DittoError) -> NoReturn:
         self.ending = self.ending or ending
         raise Halt
+
+    def claim_request(self) -> ClaimRequest:
+        info = workflow.info()
+        return ClaimRequest(
+            workflow=info.workflow_type,
+            fingerprint=self.fingerprint,
+            revision=REVISION,
+            max_graphs=self.wanted_max_graphs,
+            first_run=FIRST_RUN in info.raw_memo and info.run_id == info.first_execution_run_id,
+            used_keys=tuple(self.used_keys),
+        )
+
+    def resume(self, state: JsonValue) -> Resume:
+        """Give what the next run needs. Until a claim has stored the used keys, they go on from run to run."""
+        return Resume(
+            claim=self.claim and self.claim.model_copy(update={"max_graphs": self.max_graphs}),
+            graphs=self.graphs,
+            spent=self.spent,
+            state=state,
+            generation=self.generation + 1 if self.is_claimed else self.generation,
+            used_keys=tuple(self.used_keys),
+        )
 
     def progress(self) -> Progress:
         return Progress(
@@ -103,6 +139,7 @@ class Loop:
             raise DittoError("INVALID_INPUT", f"stop_after must be one of: {', '.join(checkpoints)}.")
         self._run = Run.current() or Run(task, max_graphs).attach()
         self._prefix = ""
+        self._revises: str | None = None
         self._on_graph = on_graph
 
     @property
@@ -121,10 +158,16 @@ class Loop:
         info = workflow.info()
         return info.get_current_history_length() > _EVENTS_PER_RUN or info.is_continue_as_new_suggested()
 
-    def scoped(self, name: str) -> Self:
-        """Give a sub-plan a Loop of its own keys, `name/key`, under the same budget."""
+    def scoped(self, name: str, *, revises: bool = False) -> Self:
+        """Give a sub-plan a Loop of its own keys, `name/key`, under the same budget.
+
+        `revises` is for a sub-plan that redoes earlier work. If it repeats an effect that the task has had outside
+        it, a person is asked first.
+        """
         inner = copy.copy(self)
         inner._prefix = f"{self._prefix}{name}/"
+        if revises:
+            inner._revises = inner._prefix
         return inner
 
     def checkpoint(self, name: str) -> None:
@@ -147,6 +190,8 @@ class Loop:
             raise DittoError("INVALID_INPUT", "A key is 1 to 400 printable characters.")
         if full_key in run.keys:
             raise DittoError("DUPLICATE_KEY", f"Key {full_key!r} is used twice. Give each run its own key.")
+        if run.approvals.is_withdrawn(full_key):
+            raise DittoError("WITHDRAWN", f"The work that {full_key!r} belongs to was withdrawn.")
         if run.graphs >= run.max_graphs:
             run.end(DittoError("GRAPH_BUDGET_EXCEEDED", f"The task needs more than {run.max_graphs} Graphs."))
         stage = Stage(
@@ -156,7 +201,7 @@ class Loop:
         run.keys.add(full_key)
         self._report(stage)
         try:
-            output = graph._decode(await self._within(timeout, graph, graph._encode(input), full_key))
+            output = graph._decode(await self._within(timeout, graph, graph._encode(input), key))
         except (DittoError, asyncio.CancelledError) as error:
             run.keys.remove(full_key)
             code = error.code if isinstance(error, DittoError) else "CANCELLED"
@@ -173,10 +218,30 @@ class Loop:
         run = self._run
         await workflow.wait_condition(workflow.all_handlers_finished)
         run.check()
-        resume = Resume(claim=run.claim, graphs=run.graphs, spent=run.spent, state=state)
-        workflow.continue_as_new(
-            within_limit(run.task.model_copy(update={"resume": resume}), "The Loop's state")
-        )
+        task = run.task.model_copy(update={"resume": run.resume(state)})
+        workflow.continue_as_new(within_limit(task, "The Loop's state"))
+
+    @property
+    def _revision(self) -> int:
+        """The engine's revision, behind which a bundled Loop puts each change of its commands."""
+        return self._run.revision
+
+    @property
+    def _asks(self) -> tuple[Approval, ...]:
+        return self._run.approvals.under(self._prefix)
+
+    def _withdraw(self) -> None:
+        """End this scope's asks with nothing sent. Running nodes finish, and no further Graph starts in it."""
+        self._run.approvals.withdraw(self._prefix)
+
+    def _mark_used(self, key: str) -> None:
+        """Count a key as that of a stage with an effect, which no later run of this task may use."""
+        self._run.used_keys[key_digest(self._prefix + key)] = self._prefix + key
+
+    def _free_keys(self) -> None:
+        """Let the next run use this scope's keys again, to finish the same work. Its receipts answer it."""
+        used = self._run.used_keys
+        self._run.used_keys = {name: key for name, key in used.items() if not key.startswith(self._prefix)}
 
     async def _within(self, timeout: float | None, graph: Graph[Any, Any], input: Any, key: str) -> Any:
         if timeout is None:
@@ -188,44 +253,64 @@ class Loop:
 
     async def _execute(self, graph: Graph[Any, Any], input: Any, key: str) -> Any:
         run = self._run
-        scope = self._scope(key, await self._claim())
+        scope = self._scope(self._prefix + key, await self._claim())
         run.check()
         if scope.layout == "inline":
-            executor = Executor(graph.name, scope, run.approvals.ask)
+            executor = self._executor(graph.name, scope)
             try:
-                return await graph._execute(input, executor)
+                result = GraphResult(
+                    output=await graph._execute(input, executor), had_effect=executor.had_effect
+                )
             finally:
                 run.spent += executor.spent
-        # The random part keeps a reset or a re-run clear of a child that is still winding down.
-        child_id = f"ditto-graph/{scope.tenant}/{scope.task}/{key}/{workflow.uuid4().hex[:8]}"
-        run.approvals.open(child_id)
+        else:
+            result = await self._as_child(graph, GraphCall(scope=scope, input=input))
+            run.spent += result.spent
+        if result.had_effect:
+            self._mark_used(key)
+        return result.output
+
+    async def _as_child(self, graph: Graph[Any, Any], call: GraphCall) -> GraphResult:
+        run, child_id = self._run, _child_id(call.scope)
+        argument = call.model_dump(mode="json", exclude_defaults=True)
+        run.approvals.open(child_id, call.scope.key)
         try:
-            result: GraphResult = await unwrapped(
-                workflow.execute_child_workflow(
+            async with run.pacer.sending(len(to_json(argument)), run.revision):
+                result: GraphResult = await workflow.execute_child_workflow(
                     graph.name,
-                    GraphCall(scope=scope, input=input).model_dump(mode="json", exclude_defaults=True),
+                    argument,
                     id=child_id,
-                    static_summary=key,
+                    static_summary=summary(call.scope.key),
                     result_type=GraphResult,
                     task_timeout=WORKFLOW_TASK_TIMEOUT,
                     parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
                 )
-            )
+        except exceptions.ChildWorkflowError as error:
+            run.spent += Spent.model_validate(detail(error, "spent") or {})
+            raise unwrap(error) from None
         finally:
             run.approvals.close(child_id)
-        run.spent += result.spent
-        return result.output
+        return result
 
     async def _claim(self) -> Claim:
         run = self._run
         async with run.claiming:
-            if run.claim is None:
-                executor = Executor("task", self._scope("", Claim(store="")), run.approvals.ask)
+            if run.claim is None or not run.is_claimed:
+                # Whatever revision the last run had, this one's is not known before the answer.
+                unknown = Claim(store=run.claim.store if run.claim else "")
+                executor = self._executor("task", self._scope("", unknown))
                 try:
-                    run.claim = await executor.call(TASK_CLAIM, "claim", run.request)
+                    claim = await executor.call(TASK_CLAIM, "claim", run.claim_request())
                 except DittoError as error:
                     run.end(error)
+                require_revision(claim.revision)
+                run.max_graphs, run.is_claimed = claim.max_graphs or run.max_graphs, True
+                run.claim = Claim(store=claim.store, queues=claim.queues, revision=claim.revision)
+                run.used_keys.clear()
             return run.claim
+
+    def _executor(self, graph: str, scope: Scope) -> Executor:
+        return Executor(graph, scope, partial(self._run.approvals.ask, scope.key), self._run.pacer)
 
     def _scope(self, key: str, claim: Claim) -> Scope:
         task = self._run.task
@@ -238,6 +323,8 @@ class Loop:
             model=task.model,
             interactive=task.interactive,
             user_context=task.user_context,
+            generation=self._run.generation,
+            revises=self._revises,
         )
 
     def _report(self, stage: Stage) -> None:
@@ -250,3 +337,14 @@ class Loop:
                 self._on_graph(stage)
             except Exception as error:
                 self._run.end(DittoError("PLAN_ERROR", f"In on_graph: {type(error).__name__}: {error}"))
+
+
+def _child_id(scope: Scope) -> str:
+    # The random part keeps a reset or a re-run clear of a child that is still winding down.
+    start, end = f"ditto-graph/{scope.tenant}/{scope.task}/", f"/{workflow.uuid4().hex[:8]}"
+    # Temporal refuses an ID of over 1,000 bytes, and on SQL one of over 255 characters.
+    room = (255 if scope.claim.revision >= 2 else 1000) - len(start + end)
+    key = scope.key
+    if len(key.encode()) > room:
+        key = f"{key.encode()[: room - 13].decode(errors='ignore')}~{key_digest(key)}"
+    return start + key + end

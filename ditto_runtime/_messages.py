@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, JsonValue
 
 from ._errors import DittoError
-from ._values import Artifact, Value
+from ._values import Artifact, Envelope, Value
 
 Part = str | Artifact
 """Text, or a reference to stored text or an image, which the SAMPLE activity reads."""
@@ -69,7 +69,7 @@ class Generation(Value):
     seed: int | None = None
 
 
-class Usage(Value):
+class Usage(Envelope):
     """Tokens as the provider counted them. `input_tokens` includes cached ones."""
 
     input_tokens: int = 0
@@ -82,7 +82,7 @@ class Usage(Value):
         )
 
 
-class Sample(Value):
+class Sample(Envelope):
     """One reply of a model."""
 
     message: Message

@@ -1,13 +1,11 @@
 """The nodes as activities: their names, what they take and what they return. Histories store all three."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, model_validator
 from pydantic_core import to_json
-from temporalio.common import RetryPolicy
 
 from ._artifacts import Stored
 from ._context import ContextItem, ContextRef, Selection
@@ -17,9 +15,10 @@ from ._errors import DittoError
 from ._gates import Resolution
 from ._memory import MemoryDraft, MemoryHit, MemoryPage, MemoryPatch, MemoryQuery, MemoryRecord, MemorySearch
 from ._messages import Generation, Message, Sample, ToolCall, ToolSchema
+from ._policy import NodePolicy
 from ._task import Claim
 from ._tool_output import Dispatched, ToolDispatchResult
-from ._values import Artifact, Value
+from ._values import Artifact, Envelope, Value, digest
 
 RequestT = TypeVar("RequestT", bound=Value)
 ResultT = TypeVar("ResultT")
@@ -27,23 +26,32 @@ T = TypeVar("T")
 
 PAYLOAD_LIMIT = 1_000_000
 """Bytes in one history payload. The server refuses 2 MB, and a refusal would block the workflow."""
+HAND_ON = "hand_on"
+"""The detail by which a local activity's failure asks to be scheduled again, as one that any worker can take."""
 
-STORE_RETRIES = RetryPolicy(timedelta(seconds=0.25), 2, timedelta(seconds=5), maximum_attempts=7)
-MODEL_RETRIES = RetryPolicy(timedelta(seconds=1), 2, timedelta(seconds=30), maximum_attempts=5)
 
-
-class Step(Value):
-    """Which node of which task is running. It is the same on every attempt and in every re-run."""
+class Step(Envelope):
+    """Which node of which task is running. `path` is the same on every attempt and in every re-run."""
 
     tenant: str
     task: str
     key: str
     node: str
     store: str
+    revision: int = 1
+    generation: int = 0
+    """How often the task has continued as new."""
+    revises: str | None = None
+    """The prefix of the keys whose work redoes earlier work, if this step is among them."""
+    policy: NodePolicy = NodePolicy()
 
     @property
     def path(self) -> str:
         return f"{self.key}/{self.node}"
+
+
+def key_digest(key: str) -> str:
+    return digest(key)[:12]
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,12 @@ class Node(Generic[RequestT, ResultT]):
 class ClaimRequest(Value):
     workflow: str
     fingerprint: str
+    revision: int = 1
+    """The newest that the workflow's worker knows."""
+    max_graphs: int | None = None
+    first_run: bool = False
+    """The client saw that Temporal had no earlier run under this workflow ID."""
+    used_keys: tuple[str, ...] = ()
 
 
 class GetRequest(Value):
@@ -200,10 +214,16 @@ OUTPUT = Node("INTERACTION.OUTPUT", Delivery, DeliveryReceipt, local=False)
 
 def within_limit(payload: T, what: str) -> T:
     """Return a payload that history can hold, or raise."""
+    payload_size(payload, what)
+    return payload
+
+
+def payload_size(payload: object, what: str) -> int:
+    """Measure a payload, or raise if history cannot hold it."""
     if (size := len(to_json(payload))) > PAYLOAD_LIMIT:
         raise DittoError(
             "PAYLOAD_TOO_LARGE",
             f"{what} is {size:,} bytes, and history takes {PAYLOAD_LIMIT:,} at once. "
             "Put the data in the artifact store and pass its reference.",
         )
-    return payload
+    return size

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 from . import _nodes as nodes
 from ._execution import Executor, PlannedNode
 from ._messages import Message, Part
+from ._policy import NodePolicy
 from ._ref import Ref, lift
 from ._values import Artifact, Value
 
@@ -23,6 +24,7 @@ class Plan:
 
     def __init__(self) -> None:
         self.nodes: list[PlannedNode] = []
+        self.policies: dict[str, NodePolicy] = {}
 
     def add(self, id: str, local: bool, input: Any, run: Callable[[Executor, Any], Awaitable[T]]) -> Ref[T]:
         if not re.fullmatch(r"[A-Za-z0-9_.-]{1,80}", id):
@@ -42,6 +44,7 @@ class Plan:
         async def run(executor: Executor, given: Any) -> T:
             if not isinstance(given, Value):
                 given = node.request(**given_only(given))
+            executor.had_effect |= node is nodes.MEMORY_UPDATE
             return await executor.call(node, id, given)
 
         return self.add(id, node.local, fields if request is None else request, run)

@@ -4,12 +4,12 @@ from typing import Literal
 
 from ._gates import Approval
 from ._task import Spent
-from ._values import Value
+from ._values import Envelope
 
 PROGRESS = "ditto.progress"
 
 
-class Stage(Value):
+class Stage(Envelope):
     """One run of a Graph. `iteration` counts the task's Graphs from 0."""
 
     key: str
@@ -20,7 +20,7 @@ class Stage(Value):
     error: str | None = None
 
 
-class Progress(Value):
+class Progress(Envelope):
     """Where a task is. `stages` has its latest 100 Graphs."""
 
     task_id: str

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from ._errors import DittoError
 from ._messages import Usage
-from ._values import Value, digest
+from ._values import Envelope, Value, digest
 
 InputT = TypeVar("InputT")
 
@@ -19,14 +19,18 @@ Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
 Layout = Literal["staged", "inline"]
 
 
-class Claim(Value):
+class Claim(Envelope):
     """What a task learns from its first activity. It is in history, so it may shape later commands."""
 
     store: str
     queues: dict[str, str] = Field(default_factory=dict)
+    revision: int = 1
+    max_graphs: int | None = None
+    """The budget that the run began with, which holds whatever its code says by now."""
+    task: str | None = None
 
 
-class Spent(Value):
+class Spent(Envelope):
     """The model replies that a task has used. A reply that a re-run took from Memory counts too."""
 
     model_calls: int = 0
@@ -41,13 +45,17 @@ class Spent(Value):
         )
 
 
-class Resume(Value):
+class Resume(Envelope):
     """What a Loop hands to its next run at continue-as-new."""
 
     claim: Claim | None
     graphs: int
     spent: Spent
     state: JsonValue
+    generation: int = 0
+    """Counts the runs before the next one. The first release left it out, and claimed a task only once."""
+    used_keys: tuple[str, ...] = ()
+    """Digests of the keys under which the last run had an effect. The next claim moves them to SQL."""
 
 
 class Task(Value, Generic[InputT]):

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from ._gates import Approval, GateDecision
 from ._messages import Part
-from ._values import Value
+from ._values import Envelope, Value
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ _CODES: dict[ToolErrorKind, str] = {
 }
 
 
-class ToolDispatchResult(Value):
+class ToolDispatchResult(Envelope):
     """The outcome of one call. `unknown` means that its effect may or may not have happened."""
 
     tool_call_id: str
@@ -171,7 +171,7 @@ class ToolDispatchResult(Value):
         return self.output.retention
 
 
-class Dispatched(Value):
+class Dispatched(Envelope):
     """What the tool activity returns: an outcome, or an ask that must be answered first."""
 
     result: ToolDispatchResult | None = None

@@ -38,6 +38,13 @@ class Value(BaseModel):
             cls.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
 
 
+class Envelope(Value):
+    """What the engine passes between its own processes. It ignores unknown fields, so that releases can be mixed."""
+
+    # The schema stays a `Value`'s: a tool may take one of these, and its grants are pinned to its schema.
+    model_config = ConfigDict(extra="ignore", json_schema_extra={"additionalProperties": False})
+
+
 class Artifact(Value):
     """A reference to bytes in the tenant's artifact store. History holds this, never the bytes."""
 

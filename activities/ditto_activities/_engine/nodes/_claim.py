@@ -10,6 +10,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
 from ditto_runtime._nodes import ClaimRequest, Step
+from ditto_runtime._revisions import REVISION
 from ditto_runtime._task import Claim, conflict
 
 from .._services import Services
@@ -40,7 +41,13 @@ async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
             )
         raise conflict(step.task)
     routes = {"model": settings.model_queue, "sandbox": settings.sandbox_queue}
-    return Claim(store=services.stores.id, queues={kind: queue for kind, queue in routes.items() if queue})
+    return Claim(
+        store=services.stores.id,
+        queues={kind: queue for kind, queue in routes.items() if queue},
+        revision=min(request.revision, REVISION),
+        max_graphs=request.max_graphs,
+        task=step.task,
+    )
 
 
 async def namespace_id(client: Client) -> str:
