@@ -131,9 +131,9 @@ class Builder(Generic[InputT]):
         """INFER.REASONING.SAMPLE as an agent's turn: extend `context`, sample, and check the reply.
 
         `catalog` is a stored `Catalog`. Every call is checked before any is handed out. A call ID that was used
-        before is replaced, or with `strict` refused. A re-run gets this node's decision for this Context's scope,
-        whatever else has changed, since effects may hang on it. With `saved_only`, a turn that no earlier run took
-        raises `NOT_SAVED`.
+        before is replaced, or with `strict` refused. A re-run gets this node's earlier decision, since effects may
+        hang on it, unless the Context's scope or the user's messages differ. With `saved_only`, a turn that no earlier
+        run took raises `NOT_SAVED`.
         """
 
         async def run(executor: Executor, given: dict[str, Any]) -> Decision:

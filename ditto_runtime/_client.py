@@ -25,7 +25,7 @@ from ._approvals import APPROVE, DENY
 from ._errors import DittoError
 from ._gates import Answer
 from ._histories import fetch_histories
-from ._loop import WORKFLOW_TASK_TIMEOUT
+from ._loop import FIRST_RUN, WORKFLOW_TASK_TIMEOUT
 from ._nodes import within_limit
 from ._progress import PROGRESS, Progress
 from ._task import Layout, Stopped, Task, check_tenant, conflict, fingerprint, task_type, workflow_id
@@ -276,6 +276,7 @@ class Ditto:
             task_timeout=WORKFLOW_TASK_TIMEOUT,
             id_reuse_policy=reuse,
             id_conflict_policy=running,
+            memo={FIRST_RUN: True} if reuse == WorkflowIDReusePolicy.REJECT_DUPLICATE else None,
         )
 
 

@@ -35,6 +35,10 @@ class Action(Envelope):
     """Long arguments are stored, and left out of `call`."""
     catalog: Artifact | None = None
     """Set for an MCP tool, which runs only while it is as this catalog describes it."""
+    transcript: str | None = None
+    """Names the turn and the transcript that the call was chosen in, so that a re-run can match it by content."""
+    schema_digest: str | None = None
+    """Of the schema that the model was offered, by which a worker tells that it has another version of the tool."""
 
 
 class Decision(Envelope):

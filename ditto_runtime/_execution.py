@@ -80,9 +80,9 @@ class Executor:
                 )
             except exceptions.FailureError as error:
                 # A local activity retries on its own worker, and holds up the whole workflow while it does.
-                if (failures := detail(error, HAND_ON)) is None:
+                if (state := detail(error, HAND_ON)) is None:
                     raise unwrap(error) from None
-                argument = argument | {"failures": failures}
+                argument = argument | {"state": state}
             else:
                 return node.result.validate_python(result, extra="ignore")
         async with self.pacer.sending(size, claim.revision):

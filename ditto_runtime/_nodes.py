@@ -174,6 +174,8 @@ class ToolRequest(Value):
     interactive: bool = True
     user_context: dict[str, str] = Field(default_factory=dict)
     saved_only: bool = False
+    transcript: str | None = None
+    schema_digest: str | None = None
 
 
 class InvokeRequest(ToolRequest):

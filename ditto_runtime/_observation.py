@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ._messages import Message, Part
-from ._tool_output import ToolDispatchResult
+from ._tool_output import ToolDispatchResult, json_text
 
 
 def text_bytes(part: Part) -> int:
@@ -16,6 +16,9 @@ def text_bytes(part: Part) -> int:
 def observation(result: ToolDispatchResult, shown: Sequence[Part]) -> Message:
     """Make the message for an outcome, given as much of its output as the model is to see."""
     parts = (f"Error ({result.code}):", *shown) if result.is_error else tuple(shown)
+    if result.arguments is not None:
+        ran = result.arguments if isinstance(result.arguments, str) else json_text(result.arguments)
+        parts += (f"[The call was changed before it ran. Its arguments were: {ran}]",)
     return Message(
         role="tool",
         content=parts[0] if len(parts) == 1 else parts,

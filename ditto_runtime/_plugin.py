@@ -18,6 +18,7 @@ from ._errors import DittoError
 from ._execution import as_fault
 from ._loop import Halt, Run
 from ._nodes import within_limit
+from ._revisions import WorkerTooOld
 from ._task import Stopped, Task, task_type
 
 _PASSED_THROUGH = (
@@ -27,11 +28,13 @@ _PASSED_THROUGH = (
     "redis",  # Its finalizers import, and the garbage collector can run them on a workflow's thread.
 )
 
+SHUTDOWN_GRACE = timedelta(seconds=30)
+"""A worker that has this very object was given no drain time, and lets started effects outlast it."""
 # Worker options that decide how soon a dead worker's tasks move on: (Temporal's default, ours).
 _RECOVERY = {
     "sticky_queue_schedule_to_start_timeout": (timedelta(seconds=10), timedelta(seconds=1)),
     "max_heartbeat_throttle_interval": (timedelta(seconds=60), timedelta(seconds=1)),
-    "graceful_shutdown_timeout": (timedelta(), timedelta(seconds=30)),
+    "graceful_shutdown_timeout": (timedelta(), SHUTDOWN_GRACE),
 }
 
 
@@ -118,6 +121,8 @@ class _Endings(worker.WorkflowInboundInterceptor):
             result = await self.next.execute_workflow(input)
         except Halt:
             pass
+        except WorkerTooOld:
+            raise
         except Exception as error:
             run = Run.current()
             if run is None or run.ending is None:

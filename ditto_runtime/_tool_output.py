@@ -157,6 +157,10 @@ class ToolDispatchResult(Envelope):
     receipt: str | None = None
     """The key of the effect's receipt."""
     gate: GateDecision | None = None
+    reused: bool = False
+    """Nothing was sent: an earlier run of this task made the same call, and this is its result."""
+    arguments: JsonValue = None
+    """What the tool ran with, if a gate or a validator changed the caller's own. Long ones are cut, as text."""
 
     @property
     def is_error(self) -> bool:

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+THREADS: contextvars.ContextVar[list[Future[Any]]] = contextvars.ContextVar("ditto_threads")
+"""A caller that sets this learns of each thread that `invoke` starts for it, and so of work that it cannot stop."""
+
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if inspect.iscoroutinefunction(function):
@@ -21,6 +24,7 @@ async def _in_own_thread(work: Callable[[], Any]) -> Any:
     """Run blocking code where, should it hang, it starves no pool and does not keep the process alive."""
     outcome: Future[Any] = Future()
     outcome.set_running_or_notify_cancel()
+    THREADS.get([]).append(outcome)
 
     def run() -> None:
         try:

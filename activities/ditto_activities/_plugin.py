@@ -9,13 +9,14 @@ from temporalio.worker import WorkerConfig
 
 from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
 from ditto_runtime._components import Components
+from ditto_runtime._plugin import SHUTDOWN_GRACE
 
 from ._engine._scratch import Scratch
 from ._engine._services import Services
 from ._engine._settings import Settings
 from ._engine.effects._registry import Registry
 from ._engine.nodes._activity import define_activities
-from ._engine.stores._bundle import Stores
+from ._engine.stores._bundle import Stores, refuse_newer_database
 from ._engine.stores._checked_memory import CheckedMemory
 from ._families import bundled
 
@@ -50,13 +51,18 @@ class WorkerPlugin(SimplePlugin):
         self._services: Services | None = None
         self._opening = asyncio.Lock()
         self._users = 0
+        self._drain_seconds: float | None = None
         super().__init__(
             "ditto.WorkerPlugin",
-            activities=define_activities(self._open),
+            activities=define_activities(self._settings, self._open),
             run_context=self._in_use,
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        if self._services is None:
+            refuse_newer_database(self._settings)
+        if (grace := config.get("graceful_shutdown_timeout")) and grace is not SHUTDOWN_GRACE:
+            self._drain_seconds = grace.total_seconds()
         if self._settings.cached_workflows is not None:
             config["max_cached_workflows"] = self._settings.cached_workflows
         return self._workflows.configure_worker(super().configure_worker(config))
@@ -71,6 +77,7 @@ class WorkerPlugin(SimplePlugin):
                         self._settings, stores, self._tools, self._gates, self._extensions, self._output
                     )
                     await asyncio.to_thread(Scratch.sweep)
+        self._services.drain_seconds = self._drain_seconds
         return self._services
 
     @asynccontextmanager

@@ -4,11 +4,11 @@ import shlex
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ditto_activities import Settings, Stores
-from ditto_dev._connection import Connection, has_standing_worker, own_queue
+from ditto_dev._connection import Connection, has_standing_worker, own_queue, with_defaults
 from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, TaskStopped
 
 from ._connect import cancelling, connected, standing_worker_hints
@@ -147,6 +147,7 @@ async def task_session(
         if own:
             from ditto_dev._embedded import serve
 
+            connection = replace(connection, settings=with_defaults(connection.settings, hand_on_seconds=0))
             stores = await held.enter_async_context(serve(connection, queue, *components))
         else:
             stores = await held.enter_async_context(await Stores.open(connection.settings))

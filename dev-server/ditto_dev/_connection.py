@@ -22,6 +22,7 @@ from ditto_runtime import DittoError
 from ._stack import Stack
 
 _CONNECT_SECONDS = 20
+_EMBEDDED_OUTAGE_SECONDS = 10  # Someone is watching, and would rather be told.
 _POLL_AGE_SECONDS = 75  # An idle worker renews its poll each minute.
 
 
@@ -52,6 +53,12 @@ class Connection:
         return any(
             time.time() - each.last_access_time.seconds < _POLL_AGE_SECONDS for each in described.pollers
         )
+
+
+def with_defaults(settings: Settings, **defaults: float) -> Settings:
+    return settings.model_copy(
+        update={name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    )
 
 
 def own_queue(tenant: str, task_id: str) -> str:
@@ -89,6 +96,7 @@ async def connect(
             )
             config = {"target_host": stack.temporal_address}
             settings = settings.model_copy(update={"redis_url": settings.redis_url or stack.redis_url})
+            settings = with_defaults(settings, outage_seconds=_EMBEDDED_OUTAGE_SECONDS, hand_on_seconds=0)
         if plugin:
             from ditto_runtime import DittoPlugin
 

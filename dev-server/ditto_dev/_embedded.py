@@ -15,7 +15,7 @@ from ditto_activities._engine.operations._workers import new_worker
 from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
 from ditto_runtime._components import Components
 
-from ._connection import Connection, connect
+from ._connection import Connection, connect, with_defaults
 from ._scripted import ScriptedModel
 from ._stack import Stack
 
@@ -62,6 +62,8 @@ async def embedded(
             _notice("The model is scripted: its replies were written in advance.")
         elif model is not None:
             settings = settings.model_copy(update={"model": model})
+        if task_queue is None:  # No worker on its own queue has other components.
+            settings = with_defaults(settings, hand_on_seconds=0)
         found = Components().add(*components)
         task_queue = task_queue or f"ditto-{digest(sorted([*found.workflows, *found.tools]))[:8]}"
         connection = await held.enter_async_context(connect(settings, notice=_notice))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ditto_runtime import Gate, OutputSink, ToolContext
 
+from ._background import Background
 from ._cache import SizedCache
 from ._scratch import Scratch
 from ._settings import Settings
@@ -28,6 +29,9 @@ class Services:
     gates: Sequence[Gate] = ()
     extensions: Sequence[object] = ()
     output: OutputSink | None = None
+    drain_seconds: float | None = None
+    """How long a stopping worker lets a started effect run. None is up to the effect's own timeout."""
+    background: Background = field(default_factory=Background)
     scratch: Scratch = field(default_factory=Scratch)
     prompt_parts: SizedCache[bytes] = field(default_factory=lambda: SizedCache(16 * 2**20))
     """Artifacts that were sent to a model lately, by tenant and hash."""
@@ -55,6 +59,7 @@ class Services:
         return Sandbox(self.settings.sandbox)
 
     async def close(self) -> None:
+        await self.background.close()
         await self.mcp.close()
         await self.models.aclose()
         await self.contexts.close()

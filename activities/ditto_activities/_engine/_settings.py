@@ -23,6 +23,7 @@ from pydantic import (
     model_validator,
 )
 
+from ditto_runtime import NodePolicy
 from ditto_runtime._errors import DittoError, explain_invalid
 
 from ._sandbox_settings import SandboxSettings
@@ -136,6 +137,12 @@ class Settings(BaseModel):
     """`NAME:KEY` pairs joined by commas. The first encrypts history."""
     cached_workflows: int | None = Field(default=None, ge=2)
     """None leaves the `Worker`'s own `max_cached_workflows`."""
+    outage_seconds: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """How long a node waits for a store or the provider. None is 15 minutes, or 10 s on the embedded stack."""
+    hand_on_seconds: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """How long work that this worker cannot do is offered to others. None is 60 s, or 0 where it is the only one."""
+    policies: dict[str, NodePolicy] = Field(default_factory=dict)
+    """By a pattern of node types, such as `INFER.*`."""
     context_ttl_seconds: int = Field(default=3600, gt=0)
     context_prefix: str = "ditto:context:"
     allowed_tools: tuple[str, ...] | None = None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from .._options import command, load_option
 from .._output import Output, debugging
@@ -60,7 +61,7 @@ def _per_queue(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
     type=click.IntRange(1, 86_400),
     default=30,
     show_default=True,
-    help="How long running activities get after SIGTERM.",
+    help="How long running activities get after SIGTERM. Unless it is given, started effects may take longer.",
 )
 @click.option("--log-format", type=click.Choice(["json", "text"]), default="json", show_default=True)
 @click.option(
@@ -106,7 +107,8 @@ async def worker(
             fix = f"Add --serve {kind}" if names[kind] else f"Set DITTO_{kind.upper()}_QUEUE on every worker"
             raise click.UsageError(f"This worker does not serve a {kind} queue. {fix}.")
     options = _versioned(deployment, build_id, versioning)
-    options["graceful_shutdown_timeout"] = timedelta(seconds=drain_seconds)
+    if click.get_current_context().get_parameter_source("drain_seconds") is not ParameterSource.DEFAULT:
+        options["graceful_shutdown_timeout"] = timedelta(seconds=drain_seconds)
     queues = [
         Queue(name, kind == "main", concurrency.get(kind), rate.get(kind)) for kind, name in served.items()
     ]

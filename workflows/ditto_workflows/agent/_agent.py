@@ -21,7 +21,7 @@ from ditto_runtime import (
 )
 
 from . import _graphs as graphs
-from ._contracts import Closed, Opening
+from ._contracts import Closed, Opening, Rules
 from ._loop import CHECKPOINTS, Continue, Solving, State
 from ._shapes import AgentRequest, AgentResult, AnswerT, Budget, Tally
 from ._watching import CallLog
@@ -108,16 +108,23 @@ class Agent(Generic[AnswerT]):
             else None,
             base=Catalog.model_validate({"pinned": self.pinned, "answer_schema": self._schema}),
             verifier=self._verifier,
+            rules=self._rules,
             now=workflow.now(),
         )
         opened = await loop.run(graphs.begin, opening, key="agent-open")
+        if opened.closed and opened.closed.had_effect:
+            loop._mark_used("agent-open")
         first = State(
-            catalog=opened.catalog, context=opened.context, tally=Tally(started_at=opened.started_at)
+            catalog=opened.catalog,
+            context=opened.context,
+            tally=Tally(started_at=opened.started_at),
+            rules=opened.rules,
         )
         return self._result(opened.closed or await Solving(self, loop, first).run(continue_as_new))
 
     async def _alone(self, task: Task[Any], goal: str) -> AgentResult[AnswerT]:
-        loop = Loop(task, max_graphs=self.budget.graphs, checkpoints=CHECKPOINTS)
+        carried = State.model_validate(task.resume.state).rules if task.resume else None
+        loop = Loop(task, max_graphs=(carried or self).budget.graphs, checkpoints=CHECKPOINTS)
         return await self.solve(loop, goal, continue_as_new=loop.continue_as_new, state=loop.state)
 
     def _result(self, closed: Closed) -> AgentResult[AnswerT]:
@@ -143,6 +150,16 @@ class Agent(Generic[AnswerT]):
         except ValidationError as error:
             return DittoError.of(error).message
         return None
+
+    @property
+    def _rules(self) -> Rules:
+        return Rules(
+            budget=self.budget,
+            strict=self.strict,
+            max_concurrency=self.max_concurrency,
+            max_result_bytes=self.max_result_bytes,
+            verifier=self._verifier,
+        )
 
     @property
     def _verifier(self) -> str | None:

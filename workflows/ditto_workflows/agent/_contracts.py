@@ -6,7 +6,17 @@ from pydantic import JsonValue
 
 from ditto_runtime import Artifact, Catalog, ContextItem, ContextRef, Stored, ToolContract, Value
 
-from ._shapes import StopReason, Tally, Turn
+from ._shapes import Budget, StopReason, Tally, Turn
+
+
+class Rules(Value):
+    """The part of an agent's declaration that shapes its commands. A run reads it from history, not from code."""
+
+    budget: Budget = Budget()
+    strict: bool = False
+    max_concurrency: int = 8
+    max_result_bytes: int = 32_000
+    verifier: str | None = None
 
 
 class Opening(Value):
@@ -17,6 +27,7 @@ class Opening(Value):
     base: Catalog = Catalog()
     """The parts of the catalog that do not come from the worker."""
     verifier: str | None = None
+    rules: Rules | None = None
     now: datetime
 
 
@@ -38,6 +49,7 @@ class Closing(Value):
 class Closed(Value):
     ending: Ending
     turns: Stored[tuple[Turn, ...]]
+    had_effect: bool = False
 
 
 class Opened(Value):
@@ -48,6 +60,8 @@ class Opened(Value):
     catalog: Artifact
     started_at: datetime
     closed: Closed | None = None
+    rules: Rules | None = None
+    """Those of this run's opening."""
 
 
 OPEN = ToolContract("ditto_agent_open", Opening, Opened)

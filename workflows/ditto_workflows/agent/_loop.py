@@ -24,7 +24,7 @@ from ditto_runtime import (
 )
 
 from . import _graphs as graphs
-from ._contracts import Closed, Closing, Ending
+from ._contracts import Closed, Closing, Ending, Rules
 from ._shapes import StopReason, Tally
 from ._transcript import outcome_of
 from ._watching import CallEvent, CallLog
@@ -59,6 +59,8 @@ class State(Value):
     """Like the tally's usage, with estimates where a provider gave none."""
     seen: dict[str, int] = Field(default_factory=dict)
     """How often each of the latest distinct outcomes has occurred."""
+    rules: Rules | None = None
+    """None in the first release's histories, which follow today's declaration."""
 
 
 class _Stop(Exception):
@@ -70,7 +72,9 @@ class Solving:
     """One agent at work on one goal."""
 
     def __init__(self, agent: "Agent[Any]", loop: Loop, state: State) -> None:
-        self.agent, self.budget, self.loop, self.state = agent, agent.budget, loop, state
+        self.agent, self.loop, self.state = agent, loop, state
+        self.rules = state.rules = state.rules or agent._rules
+        self.budget = self.rules.budget
         self.log = CallLog.current()
 
     async def run(self, continue_as_new: Continue | None) -> Closed:
@@ -92,7 +96,7 @@ class Solving:
             return await self._verify(step, decision.text)
         if decision.kind == "actions":
             await self._act(step, decision)
-        elif self.agent.strict and decision.kind != "bad_answer":
+        elif self.rules.strict and decision.kind != "bad_answer":
             raise _Stop("invalid_decision", decision.text)
         return None
 
@@ -135,7 +139,7 @@ class Solving:
             catalog=state.catalog,
             add=tuple(state.pending),
             generation=self.agent.generation,
-            strict=self.agent.strict,
+            strict=self.rules.strict,
             saved_only=self._is_late(),
         )
         try:
@@ -167,8 +171,8 @@ class Solving:
         if limit is not None and state.tally.action_calls + count > limit:
             raise _Stop("max_actions", f"The model asked for more than the limit of {limit} tool calls.")
         # One turn's results take at most a quarter of the window, at four bytes a token.
-        max_bytes = max(min(self.agent.max_result_bytes, int(state.window / state.scale / count)), 200)
-        width, first = self.agent.max_concurrency, 0
+        max_bytes = max(min(self.rules.max_result_bytes, int(state.window / state.scale / count)), 200)
+        width, first = self.rules.max_concurrency, 0
         for wave in decision.waves:
             for start in range(0, len(wave), width):
                 actions = wave[start : start + width]
@@ -182,7 +186,12 @@ class Solving:
         if not acting.saved_only:
             self.log.events.append(CallEvent(step=step, call=action.call))
         item = await self.loop.run(graphs.act, acting, key=key)
-        self.log.events.append(CallEvent(step=step, call=action.call, result=outcome_of(item)))
+        outcome = outcome_of(item)
+        if (
+            outcome.receipt is not None
+        ):  # Opened again under this key, the agent would be answered by its receipts.
+            self.loop._mark_used("agent-open")
+        self.log.events.append(CallEvent(step=step, call=action.call, result=outcome))
         return item
 
     def _observe(self, actions: tuple[Action, ...], results: list[ContextItem | BaseException]) -> None:
@@ -218,10 +227,10 @@ class Solving:
     async def _verify(self, step: int, text: str) -> Ending | None:
         agent, verification = self.agent, None
         problem = agent._misfit(text)
-        if problem is None and agent._verifier is not None:
+        if problem is None and self.rules.verifier is not None:
             answer = text if agent._schema is None else json.loads(text)
             arguments = answer if isinstance(answer, dict) else {"answer": answer}
-            call = ToolCall(id="verify", name=agent._verifier, arguments=arguments)
+            call = ToolCall(id="verify", name=self.rules.verifier, arguments=arguments)
             result = await self.loop.run(graphs.verify, call, key=f"verification-{step}")
             said, value = result.output.text_content(), result.output.structured_value()
             if result.code in _VERIFIER_FAULTS:
@@ -233,7 +242,9 @@ class Solving:
                 stop_reason="completed", answer=text, verification=verification, tally=self.state.tally
             )
         feedback = Message(role="user", content=f"Your answer was rejected: {problem[:8000]}")
-        self.state.pending.append(ContextItem(id=f"verification-{step}", content=feedback))
+        self.state.pending.append(
+            ContextItem(id=f"verification-{step}", content=feedback, metadata={"feedback": True})
+        )
         return None
 
     def _size(self) -> int:

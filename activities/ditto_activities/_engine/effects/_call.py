@@ -8,8 +8,12 @@ import time
 from pathlib import Path
 from typing import Any
 
+from pydantic import JsonValue
+
 from ditto_runtime import (
+    Ask,
     DittoError,
+    Gate,
     GateDecision,
     MemoryDraft,
     Tool,
@@ -20,20 +24,26 @@ from ditto_runtime import (
     ToolOutput,
     digest,
 )
-from ditto_runtime._nodes import Step, ToolRequest
+from ditto_runtime._nodes import InvokeRequest, Step, ToolRequest
 from ditto_runtime._tool_output import Dispatched, json_text
 
+from .._attempts import Attempt
 from .._scratch import remove
 from .._services import Services
 from ..stores._memos import Memos
 from ..stores._receipts import Settled
-from ._attempts import Attempt
 from ._effects import Effect, OutcomeUnknown, idempotency_key
 from ._gating import Gating, MustAsk
 from ._outputs import Outputs, clip
-from ._running import bounded, crash, says_nothing_changed
+from ._registry import schema_digest
+from ._running import StillRunning, bounded, crash, says_nothing_changed
 
 _TRAJECTORY_CHARACTERS = 500
+_ARGUMENT_CHARACTERS = 4000
+_REPEAT = Gate(
+    "repeated_effect",
+    lambda call, _: Ask(f"An earlier revision already made this call to {call.name}. Run it again?"),
+)
 
 _log = logging.getLogger("ditto.tools")
 
@@ -52,6 +62,7 @@ async def act(services: Services, step: Step, request: ToolRequest) -> Dispatche
 class _Call:
     def __init__(self, services: Services, step: Step, request: ToolRequest) -> None:
         self.services, self.step, self.request = services, step, request
+        self.attempt = Attempt.current()
         self.chosen = request.allow is not None
         self.temp_dir: Path | None = None
         self.context = ToolContext(
@@ -63,9 +74,10 @@ class _Call:
             cwd=services.settings.workspace,
             is_non_interactive=not request.interactive,
             user_context=request.user_context,
-            extensions={type(value): value for value in (services, *services.extensions)},
+            extensions={type(value): value for value in (services, step, *services.extensions)},
         )
         self.outputs = Outputs(self.context.artifacts, self.chosen, request.by_reference)
+        self.arguments: JsonValue = None
         self.gating: Gating | None = None
         self.trajectory: MemoryDraft | None = None
 
@@ -82,16 +94,35 @@ class _Call:
         except ToolError as error:
             found = error
         remembers = self.chosen or (isinstance(found, Tool) and found.effect == "read" and not found.fresh)
+        if not isinstance(found, Tool) or found.effect != "read":
+            await self.services.stores._used_keys.require_new(self.step)
         asked = request.model_dump_json(include={"call": {"name", "arguments"}, "arguments": {"sha256"}})
-        name = f"call/{self.step.path}/{digest(json.loads(asked))[:32]}"
+        # Another transcript's call must reach the receipts, which record whom they have answered.
+        name = "/".join(
+            filter(None, ("call", self.step.path, digest(json.loads(asked))[:32], request.transcript))
+        )
         record = await memos.get(name) if remembers else None
         if record is None:
+            if request.saved_only:
+                raise DittoError("NOT_SAVED", f"No earlier run finished {self.step.path}.")
+            if isinstance(found, ToolError):
+                self._hand_on_if_lacking()
             result = await self._dispatch(found)
             if not remembers or (result.is_error and not self.chosen):
                 return await self._present(result)
             told = result.model_dump(mode="json", exclude_defaults=True)
             record = await memos.put(name, told, note=self.trajectory)
         return await self._present(ToolDispatchResult.model_validate(record.content))
+
+    def _hand_on_if_lacking(self) -> None:
+        """What is missing on this worker alone is no outcome. Saved, it would skip the effect for good."""
+        name, tools = self.request.call.name, self.services.tools
+        if self.request.allow is not None and name not in self.request.allow:
+            return
+        if not tools.has(name) and not isinstance(self.request, InvokeRequest):
+            raise DittoError("TOOL_NOT_FOUND", tools.lacks(name).message)
+        if not tools.is_controller_only(name):
+            self.attempt.hand_on(f"This worker may not run the tool {name}.")
 
     async def _dispatch(self, tool: Tool | ToolError) -> ToolDispatchResult:
         started = time.monotonic()
@@ -105,23 +136,25 @@ class _Call:
             if tool.effect == "read":
                 settled = await self._read(tool, await gates.admit(call))
             else:
-                receipts = self.services.stores.receipts(self.step.tenant)
                 effect = Effect(
-                    receipts,
+                    self.services.stores.receipts(self.step.tenant),
                     self.step,
-                    Attempt(),
+                    self.attempt,
+                    self.services.background,
                     tool,
                     call.arguments,
                     self.context,
-                    lambda: gates.admit(call),
+                    lambda repeats: gates.admit(call, [_REPEAT] if repeats else []),
                     self._keep,
+                    transcript=self.request.transcript or "",
                     gated=bool(gates.gates),
+                    drain_seconds=self.services.drain_seconds,
                 )
                 settled = await effect.perform()
             if self.chosen and not settled.code and tool.records_trajectory():
                 await self._draft_trajectory(call, settled.output)
         except ToolError as error:
-            settled = await self._keep(error)
+            settled = await self._keep(error, None)
             status = "timeout" if error.kind == "Timeout" else None
         except OutcomeUnknown as unknown:
             assert effect is not None
@@ -141,6 +174,8 @@ class _Call:
             duration=round(time.monotonic() - started, 3),
             receipt=effect.key if effect else None,
             gate=self._decision() or settled.gate,
+            reused=effect is not None and effect.reused,
+            arguments=settled.arguments,
         )
 
     async def _checked(self, tool: Tool) -> ToolCall:
@@ -151,25 +186,42 @@ class _Call:
             self.services.tools.check(tool, arguments)
             tool.business_key(arguments)
             tool._essence(arguments)
-        except (ToolError, DittoError):
+        except ToolError:
+            if self.request.schema_digest not in (None, schema_digest(tool.schema())):
+                self.attempt.hand_on(
+                    f"This worker has another version of the tool {tool.name} than the model was offered."
+                )
+            raise
+        except DittoError:
             raise
         except Exception as error:
             raise crash(error) from None
+        self.arguments = arguments
         return call.model_copy(update={"arguments": arguments})
 
     async def _read(self, tool: Tool, arguments: Any) -> Settled:
+        seconds, retry = self.attempt.timeout(tool.timeout), self.attempt.may_retry(tool.attempts)
         try:
-            return await self._keep(await bounded(lambda: tool.call(arguments, self.context), tool.timeout))
+            returned = await bounded(lambda: tool.call(arguments, self.context), seconds, before_retry=retry)
+            return await self._keep(returned, arguments)
         except ToolError as error:
-            if says_nothing_changed(error) or Attempt().number >= tool.attempts:
+            if says_nothing_changed(error) or not retry or isinstance(error, StillRunning):
                 raise
             raise DittoError(error.code, clip(error.message), retryable=True) from None
 
     def _decision(self) -> GateDecision | None:
         return self.gating.decision if self.gating else None
 
-    async def _keep(self, returned: object) -> Settled:
-        return (await self.outputs.keep(returned)).model_copy(update={"gate": self._decision()})
+    async def _keep(self, returned: object, admitted: JsonValue) -> Settled:
+        """`admitted` is None if the tool did not run."""
+        settled = await self.outputs.keep(returned)
+        return settled.model_copy(update={"gate": self._decision(), "arguments": self._changed(admitted)})
+
+    def _changed(self, admitted: JsonValue) -> JsonValue:
+        if self.gating is None or admitted is None or (ran := self.gating.as_run(admitted)) == self.arguments:
+            return None
+        text = json_text(ran)
+        return ran if len(text) <= _ARGUMENT_CHARACTERS else f"{text[:_ARGUMENT_CHARACTERS]}... (cut)"
 
     async def _present(self, result: ToolDispatchResult) -> ToolDispatchResult:
         output = await self.outputs.present(result.output)

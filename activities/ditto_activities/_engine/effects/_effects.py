@@ -1,7 +1,8 @@
-"""The receipt protocol, which keeps an effect from happening twice."""
+"""Carries out what the receipt protocol decides: claims, sends, recovers and stores."""
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,17 +13,30 @@ from pydantic import JsonValue
 from ditto_runtime import Absent, Applied, DittoError, Tool, ToolContext, ToolError, digest
 from ditto_runtime._nodes import Step
 
-from ..stores._receipts import LEASE_SECONDS, Receipt, Receipts, Settled
-from ._attempts import Attempt
+from .._attempts import Attempt
+from .._background import Background
+from ..stores._leases import POLL_SECONDS, RENEW_SECONDS, keep_renewing
+from ..stores._receipts import Receipt, Receipts, Settled
+from ._protocol import (
+    Adopt,
+    Answer,
+    Conflict,
+    Recover,
+    Send,
+    Wait,
+    next_action,
+    repeats_earlier_work,
+    spare_key,
+)
 from ._running import bounded, says_nothing_changed
 
 _GRACE_SECONDS = 3
 """How long a cancelled effect may go on, since one that finishes leaves nothing unknown."""
-_RENEW_SECONDS = LEASE_SECONDS / 4
-_POLL_SECONDS = 0.2
-_POLLS_FOR_OWNER = 50
-"""How long another step's broken call is left to that step's own retry."""
-_SETTLE_ATTEMPTS = 30
+_PATIENT_POLLS = 50
+"""How long a broken call is left to its own step's retry, or to its function that is still running."""
+_STORE_AGAIN_SECONDS = 1
+_STORE_SECONDS = 30
+"""The least that a result waits for a store, however short the worker's `outage_seconds` are."""
 _BUSINESS_KEY_CHARACTERS = 200
 
 _log = logging.getLogger("ditto.tools")
@@ -39,16 +53,20 @@ class Effect:
     receipts: Receipts
     step: Step
     attempt: Attempt
+    background: Background
     tool: Tool
     arguments: JsonValue
     context: ToolContext
-    admit: Callable[[], Awaitable[JsonValue]]
-    """Runs the gates, and gives the arguments to send."""
-    keep: Callable[[object], Awaitable[Settled]]
-    """Turns what a tool returned into what a receipt can hold."""
+    admit: Callable[[bool], Awaitable[JsonValue]]
+    """Runs the gates, told whether the call repeats earlier work, and gives the arguments to send."""
+    keep: Callable[[object, JsonValue], Awaitable[Settled]]
+    """Turns what a tool returned for the given arguments into what a receipt can hold."""
+    transcript: str = ""
     gated: bool = False
     """There are gates, and the task may be ended while one is thinking."""
+    drain_seconds: float | None = None
     key: str | None = None
+    reused: bool = False
 
     async def perform(self) -> Settled:
         """Send the effect, or find out how it went. Raises `ToolError` if it was refused, or `OutcomeUnknown`."""
@@ -64,56 +82,87 @@ class Effect:
             arguments_digest=digest(_whole_numbers(self.tool._essence(self.arguments))),
             arguments=self.arguments,
             state="claimed",
+            transcript=self.transcript,
         )
         try:
-            return await self._decide(wanted)
+            return await self._follow_protocol(wanted)
         except (ToolError, OutcomeUnknown) as error:
             if business is None and self.key != wanted.key:
                 blocked = ToolError(f"An equal call's outcome was unknown. {error}", code="OUTCOME_UNKNOWN")
-                told = await self.keep(error if isinstance(error, ToolError) else blocked)
+                told = await self.keep(error if isinstance(error, ToolError) else blocked, None)
                 await self.receipts._withhold(wanted, told)
             raise
 
-    async def _decide(self, wanted: Receipt) -> Settled:
-        """Any lost compare-and-set starts the decision again."""
-        patience = _POLLS_FOR_OWNER
+    async def _follow_protocol(self, wanted: Receipt) -> Settled:
+        """Each action gives None if it lost a compare-and-set, and then the receipts are read again."""
+        polls = 0
+        # After an outage, a holder that lives needs a moment to renew its lease.
+        may_be_held = self.attempt.wait is not None
         while True:
-            related = await self.receipts._related(wanted)
-            receipt = _choose(wanted, related)
+            related = await self.receipts._related(wanted, spare_key(wanted))
             result: Settled | None = None
-            if receipt is None or (receipt.state == "failed" and not _superseded(receipt, related)):
-                result = await self._send(wanted, receipt, alone=not related)
-            elif receipt.result is not None:
-                result = await self._deliver(receipt, receipt.result)
-            elif receipt.state == "claimed":  # Another attempt will settle it, or its lease will run out.
-                await asyncio.sleep(_POLL_SECONDS)
-            elif _concerns(receipt, wanted):
-                result = await self._recover(receipt)
-            elif patience := max(patience - 1, 0):
-                await asyncio.sleep(_POLL_SECONDS)
-            else:  # Its step was given up, so this call may be the same intent.
-                await self.receipts._doubt(receipt, _why_unknown(receipt))
+            match next_action(wanted, related, patient=polls < _PATIENT_POLLS):
+                case Send(key, failed):
+                    repeats = repeats_earlier_work(wanted, related, self.step.revises)
+                    claim = wanted.model_copy(update={"key": key, "arguments": await self._admit(repeats)})
+                    result = await self._send(claim, failed, alone=not related)
+                case Answer() as answer:
+                    result = await self._answer(answer, wanted)
+                case Recover() if may_be_held:
+                    may_be_held = False
+                    await asyncio.sleep(2 * RENEW_SECONDS)
+                case Recover(receipt):
+                    result = await self._recover(receipt, wanted)
+                case Wait(receipt):
+                    polls += receipt.state != "claimed"
+                    await asyncio.sleep(POLL_SECONDS)
+                case Adopt(receipt):
+                    await self.receipts._doubt(receipt, _why_unknown(receipt))
+                case Conflict(receipt):
+                    raise _conflict(receipt)
             if result is not None:
                 return result
 
-    async def _recover(self, receipt: Receipt) -> Settled | None:
-        """Deal with an effect that was started and has no result."""
+    async def _admit(self, repeats: bool) -> JsonValue:
+        admitted = await self.admit(repeats)
+        if self.tool.business_key(admitted) != self.tool.business_key(self.arguments):
+            raise ToolError("A gate changed the call's business key, so it was not sent.", kind="Permission")
+        return admitted
+
+    async def _answer(self, answer: Answer, wanted: Receipt) -> Settled | None:
+        receipt = answer.receipt
+        ours = receipt.task == self.step.task
+        is_news = ours and receipt.doubted and receipt.state == "done"
+        if is_news or (answer.reused and wanted.transcript not in receipt.answered):
+            await self.attempt.confirm()  # What an attempt that timed out returns reaches nobody.
+            if not await self.receipts._hand_over(receipt, wanted, reused=answer.reused):
+                return None
+        self.key, self.reused = receipt.key, answer.reused
+        if ours and receipt.step == self.step.path:
+            return answer.result
+        return answer.result.model_copy(update={"gate": None})
+
+    async def _recover(self, receipt: Receipt, wanted: Receipt) -> Settled | None:
+        """Deal with an effect that was started and has no result. If it gets one, the protocol answers with it."""
         self._address(receipt)
         # If the tool's effect has been declared anew since then, the two declarations must agree.
-        effect = self.tool.effect if self.tool.effect == receipt.effect else "once"
+        effect = self.tool.effect if self.tool.effect == receipt.effect and not receipt.running else "once"
         note = _why_unknown(receipt)
         try:
             found = None
             if effect == "reconcilable":
                 found = await bounded(
-                    lambda: self.tool.reconcile(receipt.arguments, self.context), self.tool.timeout
+                    lambda: self.tool.reconcile(receipt.arguments, self.context), self._timeout
                 )
             if isinstance(found, Applied):
-                result = await self.keep(found.result)
-                settled = await self.receipts._settle(receipt, result)
-                return await self._deliver(settled, result) if settled else None
+                await self.receipts._settle(receipt, await self.keep(found.result, receipt.arguments))
+                return None
             if effect == "idempotent" or (isinstance(found, Absent) and found.resend):
-                return await self._send(receipt, receipt)
+                await self.admit(
+                    False
+                )  # A resend repeats the first request exactly, whatever a gate would change.
+                await self._send(receipt, receipt)
+                return None
             if isinstance(found, Absent):
                 note = "The target does not have it yet, but the first request may still land."
             elif found is not None:
@@ -126,57 +175,80 @@ class Effect:
             return None
         raise OutcomeUnknown(doubted.note)
 
-    async def _send(self, wanted: Receipt, seen: Receipt | None, *, alone: bool = False) -> Settled | None:
-        """Claim and send. `alone` means that no attempt at this call, or at an equal one, has left a receipt."""
-        again = seen is not None and seen.state == "unknown"
-        admitted = await self.admit()
-        if not again:  # A resend repeats the first request exactly.
-            if self.tool.business_key(admitted) != self.tool.business_key(self.arguments):
-                raise ToolError(
-                    "A gate changed the call's business key, so it was not sent.", kind="Permission"
-                )
-            wanted = wanted.model_copy(update={"arguments": admitted})
+    async def _send(self, claim: Receipt, seen: Receipt | None, *, alone: bool = False) -> Settled | None:
+        """`alone` means that no attempt at this call, or at an equal one, has left a receipt."""
         # After the receipt was read and before it is claimed: whatever a newer attempt does next fails the claim.
         if self.gated or not (alone and self.attempt.is_new()):
             await self.attempt.confirm()
-        held = await self.receipts._claim(wanted, seen)
-        if held is None:
+        again = seen is not None and seen.state == "unknown"
+        settled = await self.attempt.finish(self._claim_and_call(claim, seen, again), self.drain_seconds)
+        # If an equal call has been told `unknown` meanwhile, the protocol hands the result over.
+        if settled is None or (settled.doubted and settled.state == "done"):
+            return None
+        return settled.result
+
+    async def _claim_and_call(self, claim: Receipt, seen: Receipt | None, again: bool) -> Receipt | None:
+        if (held := await self.receipts._claim(claim, seen)) is None:
             return None
         self._address(held)
-        renewing = asyncio.create_task(self._renew(held))
+        lease = asyncio.create_task(keep_renewing(lambda: self.receipts._renew(held)))
         try:
-            return await self._call(held, again)
+            storing = self.background.start(self._store(held, await self._call(held, again), again))
+            # The node may give up or be cancelled. The result is still stored, for a re-run to find.
+            deadline = time.time() + max(self.attempt.limits.outage_seconds, _STORE_SECONDS)
+            while not (await asyncio.wait([storing], timeout=_STORE_AGAIN_SECONDS))[0]:
+                if (wait := self.attempt.wait) and time.time() > deadline:
+                    raise DittoError(wait.code, wait.message)
+            return storing.result()
         finally:
-            renewing.cancel()
+            lease.cancel()
 
-    async def _call(self, held: Receipt, again: bool) -> Settled:
+    async def _call(self, held: Receipt, again: bool) -> object:
+        """Give what the tool returned, or its refusal. Anything else leaves the receipt unknown."""
+        retry = self.tool.effect != "once" and self.attempt.may_retry(self.tool.attempts)
+        overruns: list[object] = []
+
+        async def doubt(note: str, *, told: bool) -> None:
+            with suppress(DittoError):  # The lease would run out anyway.
+                await self.receipts._doubt(held, note, told=told, running=bool(overruns))
+
         try:
-            returned: object = await bounded(
-                lambda: self.tool.call(held.arguments, self.context), self.tool.timeout, grace=_GRACE_SECONDS
+            return await bounded(
+                lambda: self.tool.call(held.arguments, self.context),
+                self._timeout,
+                grace=_GRACE_SECONDS,
+                before_retry=retry,
+                overrun=lambda work: overruns.append(self.background.start(self._outlast(held, work, again))),
             )
         except ToolError as error:
-            if not says_nothing_changed(error):
-                retry = self.tool.effect != "once" and self.attempt.number < self.tool.attempts
-                await self.receipts._doubt(held, error.message, told=not retry)
-                if retry:
-                    raise DittoError(error.code, error.message[:2000], retryable=True) from None
-                raise OutcomeUnknown(error.message) from None
-            returned = error
+            if says_nothing_changed(error):
+                return error
+            retry = retry and not overruns
+            await self.receipts._doubt(held, error.message, told=not retry, running=bool(overruns))
+            if retry:
+                raise DittoError(error.code, error.message[:2000], retryable=True) from None
+            raise OutcomeUnknown(error.message) from None
         except DittoError as error:
-            with suppress(DittoError):  # The lease would run out anyway.
-                await self.receipts._doubt(held, error.message, told=error.non_retryable)
+            await doubt(error.message, told=error.non_retryable)
             raise
         except asyncio.CancelledError:
-            with suppress(DittoError):
-                await self.receipts._doubt(held, "The call was cancelled.", told=self.attempt.is_unwanted())
+            await doubt("The call was cancelled.", told=self.attempt.is_unwanted())
             raise
-        return await asyncio.shield(self._settle(held, returned, again))
 
-    async def _settle(self, held: Receipt, returned: object, again: bool) -> Settled:
+    async def _outlast(self, held: Receipt, work: Awaitable[object], again: bool) -> None:
+        """Keep the lease of a function that cannot be stopped, so that none runs beside it, and store its result."""
+        lease = asyncio.create_task(keep_renewing(lambda: self.receipts._renew(held)))
+        try:
+            with suppress(ToolError, DittoError, OutcomeUnknown):
+                await self._store(held, await work, again)
+        finally:
+            lease.cancel()
+
+    async def _store(self, held: Receipt, returned: object, again: bool) -> Receipt:
         """Store the result. It exists only here, so an outage is waited out and not left to a retry."""
-        for attempts_left in reversed(range(_SETTLE_ATTEMPTS)):
+        while True:
             try:
-                result = await self.keep(returned)
+                result = await self.keep(returned, held.arguments)
                 if again and result.code:
                     raise ToolError(f"It was sent again and refused: {result.output.text_content()[:500]}")
                 settled = await self.receipts._settle(held, result)
@@ -185,29 +257,20 @@ class Effect:
                 await self.receipts._doubt(held, error.message)
                 raise OutcomeUnknown(error.message) from None
             except DittoError as error:
-                if error.non_retryable or not attempts_left:
+                if error.non_retryable:
                     raise
-                await asyncio.sleep(1)
+                self.attempt.fail(error)
+                await asyncio.sleep(_STORE_AGAIN_SECONDS)
         if settled is None:
             _log.warning("A late result of %s was dropped: its receipt had moved on.", self.tool.name)
             raise DittoError(
                 "RECEIPT_SUPERSEDED", f"A newer attempt has taken over {held.key}.", retryable=True
             )
-        return await self._deliver(settled, result)
+        return settled
 
-    async def _deliver(self, receipt: Receipt, result: Settled) -> Settled:
-        self.key = receipt.key
-        ours = receipt.task == self.step.task
-        if ours and receipt.doubted and receipt.state == "done":
-            await self.attempt.confirm()  # What an attempt that timed out returns reaches nobody.
-            await self.receipts._hand_over(receipt, self.step.path)
-        return result if ours and receipt.step == self.step.path else result.model_copy(update={"gate": None})
-
-    async def _renew(self, held: Receipt) -> None:
-        while True:
-            await asyncio.sleep(_RENEW_SECONDS)
-            with suppress(DittoError):
-                await self.receipts._renew(held)
+    @property
+    def _timeout(self) -> float:
+        return self.attempt.timeout(self.tool.timeout)
 
     def _address(self, receipt: Receipt) -> None:
         self.key = receipt.key
@@ -226,34 +289,11 @@ def _shared_key(tool: Tool, business: str) -> str:
     return f"@{tool.name}/{text}" if plain else f"@{tool.name}:{digest(text)}"
 
 
-def _choose(wanted: Receipt, related: list[Receipt]) -> Receipt | None:
-    """Pick the step's own receipt, or else an equal call's that is open or whose outcome nobody has been told."""
-    own = next((receipt for receipt in related if receipt.key == wanted.key), None)
-    if own is not None and own.state != "failed":
-        if (own.tool, own.arguments_digest) == (wanted.tool, wanted.arguments_digest):
-            return own
-        message = (
-            f"Receipt {own.key} is for a call to {own.tool} with other arguments, so this one was not sent."
-        )
-        if own.key.startswith("@"):
-            raise ToolError(message, code="RECEIPT_CONFLICT")
-        raise DittoError("RECEIPT_CONFLICT", f"{message} Use a new task ID or a new key.")
-    untold = [receipt for receipt in related if receipt.state != "failed" and _concerns(receipt, wanted)]
-    return next(iter(untold or [receipt for receipt in related if receipt.result is None]), own)
-
-
-def _concerns(receipt: Receipt, wanted: Receipt) -> bool:
-    """Whether the receipt's outcome is the answer to the wanted call."""
-    return receipt.key == wanted.key or receipt.step == wanted.step or receipt.doubted
-
-
-def _superseded(failed: Receipt, related: list[Receipt]) -> bool:
-    """Whether the task went on to make the failed call again under another key."""
-    return any(
-        other.state != "failed" and other.created_at >= failed.created_at
-        for other in related
-        if other.arguments_digest == failed.arguments_digest
-    )
+def _conflict(receipt: Receipt) -> Exception:
+    message = f"Receipt {receipt.key} is for a call to {receipt.tool} with other arguments, so this one was not sent."
+    if receipt.key.startswith("@"):
+        return ToolError(message, code="RECEIPT_CONFLICT")
+    return DittoError("RECEIPT_CONFLICT", f"{message} Use a new task ID or a new key.")
 
 
 def _why_unknown(receipt: Receipt) -> str:

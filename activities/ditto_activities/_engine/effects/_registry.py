@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
 
-from ditto_runtime import DittoError, FunctionTool, Tool, ToolError
+from ditto_runtime import DittoError, FunctionTool, Tool, ToolError, ToolSchema, digest
 from ditto_runtime._tool import Effect
 from ditto_runtime._values import canonical_json
 
@@ -43,14 +43,22 @@ class Registry:
             if name not in offered:
                 raise ToolError.not_found(name[:100], list(offered))
         elif name not in self._tools:
-            near = "".join(f" Did you mean {each}?" for each in get_close_matches(name, self._tools, 1))
-            raise ToolError(
-                f"This worker has no tool {name}.{near} Give yours to the worker's plugin.",
-                kind="NotFound",
-            )
+            raise self.lacks(name)
         elif not self._permits(self._tools[name]):
             raise ToolError(f"Tool {name} is not in this worker's allowed_tools.", kind="Permission")
         return self._tools[name]
+
+    def has(self, name: str) -> bool:
+        return name in self._tools
+
+    def is_controller_only(self, name: str) -> bool:
+        return self.has(name) and self._tools[name].controller_only
+
+    def lacks(self, name: str) -> ToolError:
+        near = "".join(f" Did you mean {each}?" for each in get_close_matches(name, self._tools, 1))
+        return ToolError(
+            f"This worker has no tool {name}.{near} Give yours to the worker's plugin.", kind="NotFound"
+        )
 
     def schema(self, tool: Tool) -> Schema:
         if tool.name not in self._schemas:
@@ -80,6 +88,10 @@ class Registry:
 
     def _permits(self, tool: Tool) -> bool:
         return self._allowed is None or tool.controller_only or tool.name in self._allowed
+
+
+def schema_digest(schema: ToolSchema) -> str:
+    return digest(schema.input_schema)[:8]
 
 
 def _fault(tool: Tool) -> str | None:

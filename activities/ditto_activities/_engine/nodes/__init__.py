@@ -6,6 +6,7 @@ from typing import Any
 from ditto_runtime import _nodes as nodes
 
 from .._services import Services
+from ..effects._call import act
 from . import _claim, _context, _decide, _interaction, _mcp, _memory, _sample
 
 Handler = Callable[[Services, nodes.Step, Any], Awaitable[Any]]
@@ -24,7 +25,7 @@ HANDLERS: list[tuple[nodes.Node[Any, Any], Handler]] = [
     (nodes.CONTEXT_COMPRESS, _context.compress),
     (nodes.SAMPLE, _sample.sample),
     (nodes.DECIDE, _decide.decide),
-    (nodes.ACT_TOOL, _interaction.act),
+    (nodes.ACT_TOOL, act),
     (nodes.MCP_DISCOVER, _mcp.discover),
     (nodes.MCP_INVOKE, _mcp.invoke),
     (nodes.OBSERVE, _interaction.observe),

@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,79 +10,115 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationErrorCategory
 
 from ditto_runtime import DittoError
-from ditto_runtime._nodes import TASK_CLAIM, Step, within_limit
+from ditto_runtime._nodes import HAND_ON, SAMPLE, Node, Step, ToolRequest, payload_size
+from ditto_runtime._pacing import LOCAL_RESULT_BYTES
+from ditto_runtime._revisions import REVISION, WorkerTooOld
 
+from .._attempts import Attempt
 from .._redaction import describe
+from .._retries import Limits
 from .._services import Services
-from . import HANDLERS
+from .._settings import Settings
+from . import HANDLERS, Handler
 
-_HEARTBEAT_SECONDS = 1
+_STORE_SECONDS = 100
+_DRAIN_SECONDS = 30
 
 _log = logging.getLogger("ditto.nodes")
 
-
-def define_activities(open_services: Callable[[], Awaitable[Services]]) -> list[Callable[..., Any]]:
-    return [_define(name, open_services) for name in dict.fromkeys(node.name for node, _ in HANDLERS)]
+OpenServices = Callable[[], Awaitable[Services]]
 
 
-def _define(name: str, open_services: Callable[[], Awaitable[Services]]) -> Callable[..., Any]:
+def define_activities(settings: Settings, open_services: OpenServices) -> list[Callable[..., Any]]:
+    names = dict.fromkeys(node.name for node, _ in HANDLERS)
+    return [_define(name, settings, open_services) for name in names]
+
+
+def _define(name: str, settings: Settings, open_services: OpenServices) -> Callable[..., Any]:
     operations = {node.operation: (node, handler) for node, handler in HANDLERS if node.name == name}
+
+    async def serve(step: Step, request: dict[str, Any], attempt: Attempt) -> Any:
+        if step.revision > REVISION:
+            raise DittoError("WORKER_TOO_OLD", str(WorkerTooOld(step.revision)))
+        services = await open_services()
+        if step.store and step.store != services.stores.id:
+            raise services.stores._wrong_store(step.task, step.store)
+        node, handler = operations[request.get("operation")]
+        work = _handle(services, step, node, handler, request, attempt)
+        if (
+            name == SAMPLE.name
+        ):  # A reply is paid for, so it is awaited and saved even if the attempt is given up.
+            work = attempt.finish(work, services.drain_seconds or _DRAIN_SECONDS)
+        return node.result.dump_python(await work, mode="json", exclude_defaults=True)
 
     @activity.defn(name=name)
     async def run(argument: dict[str, Any]) -> Any:
+        step = Step.model_validate(argument["step"])
+        attempt = Attempt(Limits.of(name, step.policy, settings), argument.get("state"))
         try:
-            node, handler = operations[argument["request"].get("operation")]
-            with _heartbeats():
-                step, services = Step.model_validate(argument["step"]), await open_services()
-                if node is not TASK_CLAIM and step.store != services.stores.id:
-                    raise _wrong_store(step, services)
-                result = await handler(services, step, node.request.model_validate(argument["request"]))
-            plain = node.result.dump_python(result, mode="json", exclude_defaults=True)
-            return within_limit(plain, f"The result of {step.path}")
-        except DittoError as error:
-            raise _quiet(error) from None  # A cause would be copied into history, and may hold secrets.
-        except ValidationError as error:
-            raise _quiet(DittoError.of(error)) from None
+            with attempt.running():
+                result = await serve(step, argument["request"], attempt)
+            size = payload_size(result, f"The result of {step.path}")
         except Exception as error:
-            _log.exception("%s failed", name)
-            raise DittoError(
-                "EXECUTION_FAILED", f"{name} failed: {describe(error)}", retryable=True
-            ) from None
+            # A cause would be copied into history, and may hold secrets.
+            raise _next(attempt, _as_fault(name, error)) from None
+        if attempt.info.is_local and step.revision >= 2 and size > LOCAL_RESULT_BYTES:
+            raise _hand_on(attempt, DittoError("PAYLOAD_TOO_LARGE", "The result needs an ordinary activity."))
+        return result
 
     return run
 
 
-def _quiet(error: DittoError) -> DittoError:
-    """A final error is the workflow's to handle or report, so the worker logs no traceback for it."""
-    if error.non_retryable:
-        error._category = ApplicationErrorCategory.BENIGN
-    return error
+async def _handle(
+    services: Services, step: Step, node: Node[Any, Any], handler: Handler, fields: Any, attempt: Attempt
+) -> Any:
+    request = node.request.model_validate(fields, extra="ignore")
+    if isinstance(request, ToolRequest):  # It bounds the tool alone, since a result must still be stored.
+        return await handler(services, step, request)
+    seconds = attempt.limits.policy.timeout_seconds or (_STORE_SECONDS if node.local else None)
+    try:
+        if node.name == SAMPLE.name:
+            async with services.stores._leases.holding(step, wait=attempt.info.attempt > 1):
+                return await asyncio.wait_for(handler(services, step, request), seconds)
+        async with asyncio.timeout(seconds):
+            return await handler(services, step, request)
+    except TimeoutError:
+        if seconds is None:
+            raise
+        raise DittoError(
+            "TIMEOUT", f"{step.path} took more than {seconds:g} seconds.", retryable=True
+        ) from None
 
 
-def _wrong_store(step: Step, services: Services) -> DittoError:
-    return DittoError(
-        "WRONG_STORE",
-        f"Task {step.task} began on stores {step.store}, but this worker has {services.stores.id}. Give every worker "
-        "on the task queue the same DITTO_DATABASE_URL and DITTO_ARTIFACTS_URL, or the same DITTO_HOME.",
+def _as_fault(name: str, error: Exception) -> DittoError:
+    if isinstance(error, DittoError | ValidationError):
+        return DittoError.of(error)
+    _log.exception("%s failed", name)
+    return DittoError("EXECUTION_FAILED", f"{name} failed: {describe(error)}", retryable=True)
+
+
+def _next(attempt: Attempt, error: DittoError) -> DittoError:
+    """Give the error that tells Temporal whether to try again, and when."""
+    earlier = attempt.wait
+    if (delay := attempt.fail(error)) is None:
+        return _quiet(DittoError(error.code, error.message))
+    if attempt.info.is_local:
+        return _hand_on(attempt, error)
+    retry = DittoError(error.code, error.message, retryable=True, retry_after=delay)
+    if attempt.wait is None:
+        return retry
+    if earlier is None or earlier.code != error.code:
+        _log.warning("Waiting, for up to %.0f s: %s", attempt.wait.until - attempt.wait.since, error.message)
+    return _quiet(retry)
+
+
+def _hand_on(attempt: Attempt, error: DittoError) -> DittoError:
+    return _quiet(
+        error._with_details(**{HAND_ON: attempt.state.model_dump(mode="json", exclude_defaults=True)})
     )
 
 
-@contextmanager
-def _heartbeats() -> Iterator[None]:
-    """Show that the worker lives, which is also how an activity hears of cancellation."""
-    timer: asyncio.TimerHandle
-
-    def beat() -> None:
-        nonlocal timer
-        activity.heartbeat()
-        timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
-
-    if activity.info().is_local:
-        yield
-        return
-    loop = asyncio.get_running_loop()
-    timer = loop.call_later(_HEARTBEAT_SECONDS, beat)
-    try:
-        yield
-    finally:
-        timer.cancel()
+def _quiet(error: DittoError) -> DittoError:
+    """The worker logs no traceback for what the workflow will handle or report."""
+    error._category = ApplicationErrorCategory.BENIGN
+    return error

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ditto_runtime import Catalog, DittoError, Tool, ToolCall, ToolError, digest
+from ditto_runtime import Catalog, DittoError, ToolCall, ToolError, digest
 
 from .._redaction import describe
 from .._services import Services
-from ..effects._registry import Registry
+from ..effects._registry import Registry, schema_digest
+from ..effects._schemas import Schema
 from ..mcp._tool import mcp_registry
 
 _ID_CHARACTERS = 200
@@ -24,6 +25,7 @@ class Checked:
     problem: str | None = None
     safe: bool = False
     resource: str | None = None
+    schema_digest: str | None = None
 
 
 def check_batch(
@@ -51,9 +53,7 @@ def check_batch(
                 raise ToolError(f"A call's ID must be new, and 1 to {_ID_CHARACTERS} characters.")
             if index >= _CALLS_PER_REPLY:
                 raise ToolError(f"One reply may have at most {_CALLS_PER_REPLY} calls.")
-            tool = _accepting(services, catalog, call)
-            safe = tool.is_safe_for_concurrent_execution(call.arguments)
-            checked.append(Checked(kept, None, safe, tool.resource_key(call.arguments) if safe else None))
+            checked.append(replace(_accepted(services, catalog, call), call=kept))
         except ToolError as error:
             checked.append(Checked(kept, error.message))
         except DittoError:
@@ -76,18 +76,28 @@ def in_waves(batch: Sequence[Checked]) -> list[list[Checked]]:
     return waves
 
 
-def _accepting(services: Services, catalog: Catalog, call: ToolCall) -> Tool:
-    """Return the offered tool that accepts the call, or raise `ToolError`."""
-    offered = [schema.tool for schema in catalog.tools]
+def _accepted(services: Services, catalog: Catalog, call: ToolCall) -> Checked:
+    """Raise `ToolError` unless an offered tool accepts the call."""
+    offered = {schema.tool: schema for schema in catalog.tools}
     if call.name not in offered:
-        raise ToolError.not_found(call.name[:100], offered)
+        raise ToolError.not_found(call.name[:100], list(offered))
     registry: Registry = services.tools
     if call.name in catalog.mcp:
         registry = mcp_registry(services, catalog, call.name)
-    tool = registry.find(call.name, offered)
-    registry.check(tool, call.arguments)
+    schema = offered[call.name]
+    own = [
+        tool for tool in registry.offered([call.name]) if tool.schema().input_schema == schema.input_schema
+    ]
+    if own:
+        registry.check(own[0], call.arguments)
+    # This worker lacks the tool, or has another version of it. The one that runs the call checks the rest.
+    elif problems := Schema(schema.input_schema).problems(call.arguments):
+        raise ToolError(f"Invalid arguments: {'; '.join(problems)}.", kind="InvalidInput")
     given: dict[str, Any] = call.arguments if isinstance(call.arguments, dict) else {}
     for name, value in catalog.pinned.get(call.name, {}).items():
         if name not in given or digest(given[name]) != digest(value):
             raise ToolError(f"Invalid arguments: {name} must be {value!r} in this task.", kind="InvalidInput")
-    return tool
+    safe = bool(own) and own[0].is_safe_for_concurrent_execution(call.arguments)
+    return Checked(
+        call, None, safe, own[0].resource_key(call.arguments) if safe else None, schema_digest(schema)
+    )

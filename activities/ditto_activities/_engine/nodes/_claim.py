@@ -14,6 +14,8 @@ from ditto_runtime._revisions import REVISION
 from ditto_runtime._task import Claim, conflict
 
 from .._services import Services
+from ..operations._claims import has_begun
+from ._earlier_runs import earlier_claim
 
 # Fingerprints that no request has. They are stored.
 PRUNING, PRUNED = "pruning", "pruned"
@@ -22,7 +24,31 @@ _namespaces: WeakKeyDictionary[Client, str] = WeakKeyDictionary()
 
 
 async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
-    database, settings = services.stores._database, services.settings
+    if step.generation:
+        await services.stores._used_keys.record(step, request.used_keys)
+    else:
+        if not request.first_run and not await has_begun(services.stores, step.tenant, step.task):
+            await _refuse_other_stores(services, step)
+        await _bind(services, step, request)
+    routes = {"model": services.settings.model_queue, "sandbox": services.settings.sandbox_queue}
+    return Claim(
+        store=services.stores.id,
+        queues={kind: queue for kind, queue in routes.items() if queue},
+        revision=min(request.revision, REVISION),
+        max_graphs=request.max_graphs,
+        task=step.task,
+    )
+
+
+async def _refuse_other_stores(services: Services, step: Step) -> None:
+    """A task that is new to these stores may have run on others, which hold its receipts."""
+    earlier = await earlier_claim(activity.client(), activity.info())
+    if earlier and earlier.task == step.task and earlier.store != services.stores.id:
+        raise services.stores._wrong_store(step.task, earlier.store)
+
+
+async def _bind(services: Services, step: Step, request: ClaimRequest) -> None:
+    database = services.stores._database
     where = [activity.info().workflow_id, await namespace_id(activity.client())]
     claimed = await database.fetch(
         "INSERT INTO tasks (tenant, id, workflow, fingerprint, workflow_id, namespace, created_at, claimed_at) "
@@ -40,14 +66,6 @@ async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
                 "TASK_PRUNED", f"Task {step.task} has been pruned, so it cannot run again. Use a new ID."
             )
         raise conflict(step.task)
-    routes = {"model": settings.model_queue, "sandbox": settings.sandbox_queue}
-    return Claim(
-        store=services.stores.id,
-        queues={kind: queue for kind, queue in routes.items() if queue},
-        revision=min(request.revision, REVISION),
-        max_graphs=request.max_graphs,
-        task=step.task,
-    )
 
 
 async def namespace_id(client: Client) -> str:

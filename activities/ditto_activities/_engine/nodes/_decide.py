@@ -12,6 +12,7 @@ from .._parts import by_reference
 from .._services import Services
 from ..effects._schemas import Schema
 from ..stores._memos import Memos
+from . import _transcripts as transcripts
 from ._batch import Checked, check_batch, in_waves
 
 if TYPE_CHECKING:
@@ -29,39 +30,59 @@ async def decide(services: Services, step: Step, request: DecideRequest) -> Deci
     Even a refused turn is saved. If a re-run took another path from there, it could ask for an earlier effect
     under a later step.
     """
-    name = f"decision/{step.path}/{request.context.scope}"
-    record = await Memos(services.stores.memory, step).get(name)
+    contexts, memos = services.contexts, Memos(services.stores.memory, step)
+    items = await contexts.read(step, request.context)
+    seen = [*items, *request.add]
+    transcript = transcripts.name_transcript(step, request.context.scope, seen)
+    released_name = f"decision/{step.path}/{request.context.scope}"
+    name = f"{released_name}/{transcript}"
+    record, released = await memos.get_each(name, released_name)
     if record is not None:
         return Decision.model_validate(record.content)
+    if released is not None and not transcripts.is_tagged(
+        seen
+    ):  # The first release left the messages out of the name.
+        decision = Decision.model_validate(released.content)
+        if transcripts.has_read(await contexts.journal(step, decision.context), seen):
+            return decision
     if request.saved_only:
         raise DittoError("NOT_SAVED", f"No earlier run decided {step.path}.")
-    turn = _Turn(services, step, request)
-    fields = await turn.take()
-    link = services.contexts.extend(request.context, turn.added)
+    turn = _Turn(services, step, request, transcript if transcripts.is_traceable(seen) else None)
+    fields = await turn.take(items)
+    link = contexts.extend(request.context, turn.additions())
     decision = Decision(
         context=link.context, context_window=services.models.profile(request.model).context_window, **fields
     )
     memo = decision.model_dump(mode="json", exclude_defaults=True)
-    return Decision.model_validate(await services.contexts.save_with(step, link, name, memo))
+    return Decision.model_validate(await contexts.save_with(step, link, name, memo))
 
 
 class _Turn:
     """`added` is what the turn adds to the Context."""
 
-    def __init__(self, services: Services, step: Step, request: DecideRequest) -> None:
-        self.services, self.step, self.request = services, step, request
+    def __init__(
+        self, services: Services, step: Step, request: DecideRequest, transcript: str | None
+    ) -> None:
+        self.services, self.step, self.request, self.transcript = services, step, request, transcript
         self.artifacts = services.stores.artifacts(step.tenant)
         self.added: list[ContextItem | Message] = list(request.add)
 
-    async def take(self) -> dict[str, Any]:
+    def additions(self) -> list[ContextItem | Message]:
+        if self.transcript is None or not self.added:
+            return self.added
+        *others, last = self.added
+        if isinstance(last, Message):
+            last = ContextItem(id=digest([self.request.context.digest, len(others)])[:16], content=last)
+        return [*others, transcripts.tagged(last, self.transcript)]
+
+    async def take(self, items: list[ContextItem]) -> dict[str, Any]:
         from ._prompt import Prompter
 
         request, prompter = self.request, Prompter(self.services, self.step.tenant)
         catalog = Catalog.model_validate_json(await prompter.read(request.catalog))
-        items = await self.services.contexts.read(self.step, request.context)
         if {item.id for item in items} & {item.id for item in request.add if isinstance(item, ContextItem)}:
             raise DittoError("DUPLICATE_ITEM", "A turn adds only new items. Replace one with CONTEXT.UPDATE.")
-        messages = [item if isinstance(item, Message) else item.content for item in (*items, *request.add)]
+        messages = [transcripts.message_of(item) for item in (*items, *request.add)]
         try:
             reply = await prompter.ask(
                 request.model, messages, catalog.tools, catalog.answer_schema, request.generation
@@ -115,7 +136,11 @@ class _Turn:
             stored = await self.artifacts.put(text, "application/json")
             call = call.model_copy(update={"arguments": None})
         return Action(
-            call=call, arguments=stored, catalog=self.request.catalog if call.name in catalog.mcp else None
+            call=call,
+            arguments=stored,
+            catalog=self.request.catalog if call.name in catalog.mcp else None,
+            transcript=self.transcript,
+            schema_digest=checked.schema_digest,
         )
 
     async def _add_reply(self, reply: "ModelReply") -> None:

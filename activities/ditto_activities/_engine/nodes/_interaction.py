@@ -2,20 +2,11 @@
 
 from ditto_runtime import Delivery, DeliveryReceipt, DittoError, MemoryDraft, Message
 from ditto_runtime._messages import Part
-from ditto_runtime._nodes import ObserveRequest, Step, ToolRequest
+from ditto_runtime._nodes import ObserveRequest, Step
 from ditto_runtime._observation import observation, text_bytes
-from ditto_runtime._tool_output import Dispatched
 
 from .._parts import by_reference, read_text
 from .._services import Services
-from ..effects import _call
-from ..stores._memos import Memos
-
-
-async def act(services: Services, step: Step, request: ToolRequest) -> Dispatched:
-    if request.saved_only and not await Memos(services.stores.memory, step).any_under(f"call/{step.path}/"):
-        raise DittoError("NOT_SAVED", f"No earlier run finished {step.path}.")
-    return await _call.act(services, step, request)
 
 
 async def observe(services: Services, step: Step, request: ObserveRequest) -> Message:

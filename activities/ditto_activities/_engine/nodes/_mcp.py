@@ -2,17 +2,16 @@
 
 import copy
 
-from temporalio import activity
-
 from ditto_runtime import Catalog, DittoError, Stored, ToolSchema, digest
 from ditto_runtime._decisions import McpTool
 from ditto_runtime._nodes import DiscoverRequest, InvokeRequest, Step
 from ditto_runtime._tool_output import Dispatched
 
+from .._attempts import Attempt
 from .._services import Services
+from ..effects._call import act
 from ..mcp._tool import describe_tool, mcp_registry
 from ..stores._memos import Memos
-from ._interaction import act
 
 _DISCOVERY_ATTEMPTS = 3
 
@@ -55,7 +54,7 @@ async def _permitted(services: Services, step: Step, entry: str) -> list[tuple[T
         _, listed = await services.mcp.listing(step.tenant, server)
     except DittoError as error:
         passing = error.code == "MCP_UNAVAILABLE" and services.mcp.server(server).url is not None
-        retryable = passing and activity.info().attempt < _DISCOVERY_ATTEMPTS
+        retryable = passing and Attempt.current().may_retry(_DISCOVERY_ATTEMPTS)
         raise DittoError(error.code, error.message, retryable=retryable) from None
     permitted = []
     for each in [tool for tool in listed.values() if wanted in ("", tool.name)]:

@@ -1,10 +1,10 @@
 """The MEMORY nodes. An empty list skips the store."""
 
-from ditto_runtime import MemoryHit, MemoryPage, MemoryQuery, MemoryRecord, MemorySearch
-from ditto_runtime._nodes import DeleteRequest, GetRequest, Step, UpdateRequest, WriteRequest
+from ditto_runtime import MemoryHit, MemoryPage, MemoryQuery, MemoryRecord, MemorySearch, digest
+from ditto_runtime._nodes import MEMORY_UPDATE, DeleteRequest, GetRequest, Step, UpdateRequest, WriteRequest
 
 from .._services import Services
-from ..stores._memos import engine_tenant
+from ..stores._memos import Memos, engine_tenant
 
 
 async def get(services: Services, step: Step, request: GetRequest) -> list[MemoryRecord]:
@@ -20,7 +20,18 @@ async def write(services: Services, step: Step, request: WriteRequest) -> list[M
 
 
 async def update(services: Services, step: Step, request: UpdateRequest) -> list[MemoryRecord]:
-    return await services.stores.memory.update(step.tenant, request.memories) if request.memories else []
+    """Apply the patches once. Applied again by a re-run, they would undo what others have written since."""
+    if not request.memories:
+        return []
+    stores = services.stores
+    patches = request.model_dump(mode="json", exclude_unset=True)
+    # Under a key that an earlier run of this same task has used, an equal update is meant anew.
+    occasion = step.generation if await stores._used_keys.has(step) else 0
+    memos, name = Memos(stores.memory, step), f"update/{step.path}/{digest([patches, occasion])[:32]}"
+    if (record := await memos.get(name)) is None:
+        updated = await stores.memory.update(step.tenant, request.memories)
+        record = await memos.put(name, MEMORY_UPDATE.result.dump_python(updated, mode="json"))
+    return MEMORY_UPDATE.result.validate_python(record.content)
 
 
 async def delete(services: Services, step: Step, request: DeleteRequest) -> list[str]:

@@ -12,6 +12,7 @@ from temporalio.worker import Worker
 
 from ditto_activities._plugin import WorkerPlugin
 from ditto_runtime import DittoError
+from ditto_runtime._plugin import SHUTDOWN_GRACE
 
 from .._redaction import describe
 from ._labels import Labelling
@@ -53,6 +54,9 @@ async def run_queues(
         )
 
     await _check_namespace(client)
+    if grace := options.get("graceful_shutdown_timeout"):  # A queue without workflows gets no plugin.
+        plugin._drain_seconds = grace.total_seconds()
+    options.setdefault("graceful_shutdown_timeout", SHUTDOWN_GRACE)
     async with plugin._in_use():
         services = await plugin._open()
         workers = [new_worker(client, each.name, **options, **_options(each, plugin)) for each in queues]

@@ -1,16 +1,20 @@
 """The stores that a set of workers share, opened together."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
-from ditto_runtime import Artifacts, MemoryStore
+from ditto_runtime import Artifacts, DittoError, MemoryStore
 
 from .._settings import Settings
 from ._artifacts import ArtifactStore
 from ._database import Database
 from ._grants import Grants
+from ._leases import Leases
 from ._memory import SqlMemory
 from ._receipts import Receipts
 from ._urls import open_artifacts, open_database
+from ._used_keys import UsedKeys
 
 
 class Stores:
@@ -22,6 +26,7 @@ class Stores:
         self._database = database
         self._artifacts = artifacts
         self.memory: MemoryStore = SqlMemory(database) if memory is None else memory
+        self._leases, self._used_keys = Leases(database), UsedKeys(database)
         self.id = f"{database.store_id[:8]}-{artifacts.store_id[:8]}"
         """Equal for two workers only if they share both the database and the artifact store."""
 
@@ -30,7 +35,7 @@ class Stores:
         """Open what the settings name. `memory` replaces the SQL database for Memory alone."""
         settings = settings or Settings.load()
         artifacts = await open_artifacts(settings.artifacts_url or str(settings.home / "artifacts"))
-        database = await open_database(settings.database_url or f"sqlite:///{settings.home / 'ditto.sqlite'}")
+        database = await _open_database(settings)
         return cls(database, artifacts, memory)
 
     def artifacts(self, tenant: str = "default") -> Artifacts:
@@ -42,6 +47,13 @@ class Stores:
     def grants(self, tenant: str = "default") -> Grants:
         return Grants(self._database, tenant)
 
+    def _wrong_store(self, task: str, store: str) -> DittoError:
+        return DittoError(
+            "WRONG_STORE",
+            f"Task {task} began on stores {store}, but this worker has {self.id}. Give every worker on the task "
+            "queue the same DITTO_DATABASE_URL and DITTO_ARTIFACTS_URL, or the same DITTO_HOME.",
+        )
+
     async def close(self) -> None:
         await self._database.close()
         await self._artifacts.close()
@@ -51,3 +63,21 @@ class Stores:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def refuse_newer_database(settings: Settings) -> None:
+    """Raise `STORE_TOO_NEW`, from code that cannot await. Any other fault is left to the nodes, which wait it out."""
+
+    async def check() -> None:
+        await (await _open_database(settings)).close()
+
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, check()).result()
+    except DittoError as error:
+        if error.code == "STORE_TOO_NEW":
+            raise
+
+
+async def _open_database(settings: Settings) -> Database:
+    return await open_database(settings.database_url or f"sqlite:///{settings.home / 'ditto.sqlite'}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import JsonValue
 
-from ditto_runtime import DittoError, MemoryDraft, MemoryFilter, MemoryQuery, MemoryRecord, MemoryStore
+from ditto_runtime import DittoError, MemoryDraft, MemoryRecord, MemoryStore
 from ditto_runtime._nodes import Step
 
 from ._memory import SqlMemory
@@ -29,6 +29,11 @@ class Memos:
 
     async def get(self, name: str) -> MemoryRecord | None:
         return next(iter(await self._memory.get(self._tenant, keys=[self._prefix + name])), None)
+
+    async def get_each(self, *names: str) -> list[MemoryRecord | None]:
+        keys = [self._prefix + name for name in names]
+        found = {record.key: record for record in await self._memory.get(self._tenant, keys=keys)}
+        return [found.get(key) for key in keys]
 
     async def put(
         self,
@@ -61,7 +66,3 @@ class Memos:
             if earlier is None:
                 raise
             return earlier
-
-    async def any_under(self, prefix: str) -> bool:
-        query = MemoryQuery(filter=MemoryFilter(key_prefix=self._prefix + prefix), limit=1)
-        return bool((await self._memory.query(self._tenant, query)).items)

@@ -8,6 +8,9 @@ from ditto_runtime import DittoError
 from ._database import STORE_TABLE, Database, backend_error
 from ._schema import ENGINE_TABLES
 
+OLDEST_USER = 2
+"""The oldest version whose release can still use today's schema. Raise it with a migration that is no mere addition."""
+
 
 def migrations(database: Database) -> list[tuple[str, ...]]:
     """Return the statements that lead to version 1, then to version 2, and so on."""
@@ -29,11 +32,28 @@ def migrations(database: Database) -> list[tuple[str, ...]]:
             *ENGINE_TABLES,
         ),
         ("ALTER TABLE tasks ADD COLUMN namespace TEXT NOT NULL DEFAULT ''",),
+        (
+            f"ALTER TABLE {STORE_TABLE} ADD COLUMN applied INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE receipts ADD COLUMN transcript TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE receipts ADD COLUMN answered TEXT NOT NULL DEFAULT '{}'",
+            "CREATE TABLE ditto_leases (name TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL)",
+            """CREATE TABLE ditto_used_keys (
+                tenant TEXT NOT NULL,
+                task TEXT NOT NULL,
+                digest TEXT NOT NULL,
+                generation INTEGER NOT NULL,
+                PRIMARY KEY (tenant, task, digest)
+            )""",
+        ),
     ]
 
 
 async def migrate(database: Database) -> str:
-    """Bring the schema up to date, all or nothing, and return the store's ID."""
+    """Bring the schema up to date, all or nothing, and return the store's ID.
+
+    The store's `version` is that of the oldest release that can use it, and `applied` counts its migrations. So
+    workers of two releases can share it while one replaces the other.
+    """
     steps = migrations(database)
     async with database.transaction(lock="ditto schema") as transaction:
         tables = await database.tables(transaction)
@@ -42,18 +62,20 @@ async def migrate(database: Database) -> str:
                 f"CREATE TABLE {STORE_TABLE} (id TEXT NOT NULL, version INTEGER NOT NULL)"
             )
             await transaction.fetch(f"INSERT INTO {STORE_TABLE} VALUES (?, 0)", (uuid.uuid4().hex,))
-        [(store_id, version)] = await transaction.fetch(f"SELECT id, version FROM {STORE_TABLE}")
+        [(store_id, version, *later)] = await transaction.fetch(f"SELECT * FROM {STORE_TABLE}")
         if version > len(steps):
             raise DittoError(
                 "STORE_TOO_NEW",
-                f"The database has schema version {version}, and this release knows only up to {len(steps)}. "
+                f"The database needs schema version {version}, and this release knows only up to {len(steps)}. "
                 "Upgrade ditto-runtime.",
             )
-        for number, statements in enumerate(steps[version:], version + 1):
-            for statement in statements:
+        if due := steps[later[0] if later else version :]:
+            for statement in (statement for statements in due for statement in statements):
                 _refuse_taken_name(statement, tables)
                 await transaction.fetch(statement)
-            await transaction.fetch(f"UPDATE {STORE_TABLE} SET version = ?", (number,))
+            await transaction.fetch(
+                f"UPDATE {STORE_TABLE} SET version = ?, applied = ?", (OLDEST_USER, len(steps))
+            )
     return str(store_id)
 
 

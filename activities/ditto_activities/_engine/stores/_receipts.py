@@ -4,19 +4,21 @@ import json
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
-from ditto_runtime import DittoError, GateDecision, ToolOutput, Value
+from ditto_runtime import DittoError, GateDecision, ToolOutput
+from ditto_runtime._values import Envelope
 
 from ._database import Database, Row
+from ._leases import LEASE_SECONDS
 
-LEASE_SECONDS = 6.0
 _NOTE_CHARACTERS = 2000
 
-_COLUMNS = "key, task, step, tool, effect, arguments_digest, arguments, state, doubted, fence, result, note, created_at"
+_CALL = ("task", "step", "tool", "effect", "arguments_digest", "arguments", "transcript")
+_STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered")
 
 
-class Settled(Value):
+class Settled(Envelope):
     """What a tool gave back. `code` is set for a failure."""
 
     output: ToolOutput
@@ -24,9 +26,11 @@ class Settled(Value):
     gate: GateDecision | None = None
     """What the gates said of the call that was sent."""
     by_operator: bool = False
+    arguments: JsonValue = None
+    """What the tool ran with, if that differs from what its caller gave."""
 
 
-class Receipt(Value):
+class Receipt(Envelope):
     """One effect.
 
     `claimed` means that a live attempt holds it, `failed` that it changed nothing, and `unknown` that it was
@@ -47,6 +51,12 @@ class Receipt(Value):
     result: Settled | None = None
     note: str | None = None
     created_at: float = 0
+    running: bool = False
+    """It is `unknown` because it passed its timeout, and its function has not ended."""
+    transcript: str = ""
+    """Names the turn and the transcript of the agent that chose the call."""
+    answered: dict[str, str] = Field(default_factory=dict)
+    """The other transcripts that it has answered, each with the step."""
 
 
 class Receipts:
@@ -57,7 +67,11 @@ class Receipts:
         self._tenant = tenant
         # An attempt whose lease has run out is as good as dead, though it may still settle.
         self._open = f"(state = 'unknown' OR (state = 'claimed' AND lease_until < {database.now}))"
-        self._columns = _COLUMNS.replace("state", f"CASE WHEN {self._open} THEN 'unknown' ELSE state END")
+        self._lease = f"lease_until = {database.now} + {LEASE_SECONDS}"
+        self._columns = (
+            f"{', '.join(_STORED)}, CASE WHEN {self._open} THEN 'unknown' ELSE state END, "
+            f"state = 'unknown' AND lease_until > {database.now}"
+        )
 
     async def of_task(self, task_id: str) -> list[Receipt]:
         """List a task's receipts, oldest first."""
@@ -98,51 +112,40 @@ class Receipts:
             "NOT_UNKNOWN", f"Receipt {key} is {receipt.state}. Only an unknown one can be resolved."
         )
 
-    async def _related(self, call: Receipt) -> list[Receipt]:
-        """Find the receipt under a call's key, and those of equal calls in its task."""
+    async def _related(self, call: Receipt, spare_key: str) -> list[Receipt]:
+        """Find the receipts under a call's keys, and those of equal calls in its task."""
         same_call = "task = ? AND tool = ? AND arguments_digest = ?"
         select = f"SELECT {self._columns} FROM receipts WHERE tenant = ? AND "
         rows = await self._database.fetch(
-            f"{select} key = ? UNION {select} {same_call}",
-            [self._tenant, call.key, self._tenant, call.task, call.tool, call.arguments_digest],
+            f"{select} key IN (?, ?) UNION {select} {same_call}",
+            [self._tenant, call.key, spare_key, self._tenant, call.task, call.tool, call.arguments_digest],
         )
         return sorted(map(_receipt, rows), key=lambda receipt: receipt.created_at)
 
     async def _claim(self, call: Receipt, seen: Receipt | None) -> Receipt | None:
         """Take the right to send an effect, unless its receipt has changed since it was `seen`."""
-        now = self._database.now
-        values = _describing(call)
-        if seen is not None:
-            return await self._update(
-                "task = ?, step = ?, tool = ?, effect = ?, arguments_digest = ?, arguments = ?, state = 'claimed', "
-                f"fence = fence + 1, lease_until = {now} + {LEASE_SECONDS}, result = NULL"
-                + (", doubted = 0, note = NULL" if seen.state == "failed" else ""),
-                values,
-                seen.key,
-                f"fence = {seen.fence} AND " + ("state = 'failed'" if seen.state == "failed" else self._open),
-            )
-        rows = await self._database.fetch(
-            f"INSERT INTO receipts (tenant, {_COLUMNS}, lease_until) "
-            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'claimed', 0, 1, NULL, NULL, {now}, {now} + {LEASE_SECONDS}) "
-            f"ON CONFLICT DO NOTHING RETURNING {self._columns}",
-            [self._tenant, call.key, *values],
+        if seen is None:
+            return await self._insert(call, "claimed", fence=1, result=None)
+        changes = [
+            *(f"{column} = ?" for column in _CALL),
+            f"state = 'claimed', fence = fence + 1, result = NULL, {self._lease}",
+        ]
+        if seen.state == "failed":
+            changes.append("doubted = 0, note = NULL")
+        unchanged = "state = 'failed'" if seen.state == "failed" else self._open
+        return await self._update(
+            ", ".join(changes), _describing(call), seen.key, f"fence = {seen.fence} AND {unchanged}"
         )
-        return _receipt(rows[0]) if rows else None
 
     async def _withhold(self, call: Receipt, told: Settled) -> None:
         """Keep the place of a step that sent nothing, so that a re-run knows which equal calls came after it.
 
         Its fence is 0, which keeps it out of listings.
         """
-        await self._database.fetch(
-            f"INSERT INTO receipts (tenant, {_COLUMNS}, lease_until) "
-            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'failed', 0, 0, ?, NULL, {self._database.now}, 0) ON CONFLICT DO NOTHING",
-            [self._tenant, call.key, *_describing(call), told.model_dump_json(exclude_defaults=True)],
-        )
+        await self._insert(call, "failed", fence=0, result=told.model_dump_json(exclude_defaults=True))
 
     async def _renew(self, held: Receipt) -> None:
-        lease = f"lease_until = {self._database.now} + {LEASE_SECONDS}"
-        await self._update(lease, [], held.key, f"fence = {held.fence} AND state = 'claimed'")
+        await self._update(self._lease, [], held.key, f"fence = {held.fence} AND result IS NULL")
 
     async def _settle(self, held: Receipt, result: Settled) -> Receipt | None:
         """Store a result. Success is news from any attempt, unless a newer one is running or has succeeded."""
@@ -155,19 +158,46 @@ class Receipts:
             [] if result.code else [held.arguments_digest],
         )
 
-    async def _doubt(self, seen: Receipt, note: str, *, told: bool = True) -> Receipt | None:
+    async def _doubt(
+        self, seen: Receipt, note: str, *, told: bool = True, running: bool = False
+    ) -> Receipt | None:
         """Record that an effect has no result. Only its holder may say so while its lease runs.
 
-        `told` is false if its step will be tried again before any caller hears of this.
+        `told` is false if its step will be tried again before any caller hears of this. A holder that is still
+        `running` keeps its lease.
         """
-        still = "state = 'claimed'" if seen.state == "claimed" else "1 = 0"
-        where = f"fence = {seen.fence} AND ({still} OR {self._open})"
-        changes = "state = 'unknown', note = ?" + (", doubted = 1" if told else "")
-        return await self._update(changes, [_note(note)], seen.key, where)
+        changes, where = ["state = 'unknown', note = ?"], self._open
+        if told:
+            changes.append("doubted = 1")
+        if seen.state == "claimed":
+            where = f"(state = 'claimed' OR {where})"
+            if not running:
+                changes.append("lease_until = 0")
+        return await self._update(
+            ", ".join(changes), [_note(note)], seen.key, f"fence = {seen.fence} AND {where}"
+        )
 
-    async def _hand_over(self, receipt: Receipt, step: str) -> None:
-        """Record that `step` has been given the outcome, so that the next equal call is a new effect."""
-        await self._update("step = ?, doubted = 0", [step], receipt.key, f"fence = {receipt.fence}")
+    async def _hand_over(self, seen: Receipt, call: Receipt, *, reused: bool) -> bool:
+        """Record that `call` has been given the outcome, so that the next equal call is a new effect."""
+        answered = seen.answered | {call.transcript: call.step} if reused else seen.answered
+        changed = await self._update(
+            "step = ?, doubted = 0, answered = ?",
+            [call.step if seen.doubted else seen.step, json.dumps(answered)],
+            seen.key,
+            f"fence = {seen.fence} AND doubted = {int(seen.doubted)} AND answered = ?",
+            [json.dumps(seen.answered)],
+        )
+        return changed is not None
+
+    async def _insert(self, call: Receipt, state: str, *, fence: int, result: str | None) -> Receipt | None:
+        now, values = self._database.now, [self._tenant, call.key, *_describing(call), state, fence, result]
+        rows = await self._database.fetch(
+            f"INSERT INTO receipts (tenant, key, {', '.join(_CALL)}, state, fence, result, doubted, created_at, "
+            f"lease_until) VALUES ({', '.join('?' for _ in values)}, 0, {now}, {now} + {LEASE_SECONDS}) "
+            f"ON CONFLICT DO NOTHING RETURNING {self._columns}",
+            values,
+        )
+        return _receipt(rows[0]) if rows else None
 
     async def _select(self, where: str, params: Sequence[object]) -> list[Receipt]:
         sql = f"SELECT {self._columns} FROM receipts WHERE tenant = ? AND {where} ORDER BY created_at, key"
@@ -184,7 +214,7 @@ class Receipts:
 
 
 def _describing(call: Receipt) -> list[object]:
-    return [call.task, call.step, call.tool, call.effect, call.arguments_digest, json.dumps(call.arguments)]
+    return [json.dumps(call.arguments) if name == "arguments" else getattr(call, name) for name in _CALL]
 
 
 def _storable(text: str) -> str:
@@ -196,6 +226,6 @@ def _note(text: str) -> str:
 
 
 def _receipt(row: Row) -> Receipt:
-    fields = dict(zip(_COLUMNS.split(", "), row, strict=True))
-    parsed = {name: json.loads(fields[name] or "null") for name in ("arguments", "result")}
+    fields = dict(zip((*_STORED, "state", "running"), row, strict=True))
+    parsed = {name: json.loads(fields[name] or "null") for name in ("arguments", "result", "answered")}
     return Receipt.model_validate(fields | parsed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ditto_activities._engine._attempts import Attempt
 from ditto_activities._engine._parts import by_reference, read_text
 from ditto_activities._engine._services import Services
 from ditto_activities._engine.effects._schemas import Schema
@@ -36,12 +37,15 @@ _RULES = (
 async def open_run(opening: Opening, ctx: ToolContext) -> Opened:
     """Record the catalog, the first Context and the time in one commit, or find what was recorded."""
     services, step = Services.of(ctx), _step(ctx)
+    await services.stores._used_keys.require_new(step)
     memos = Memos(services.stores.memory, step)
     scope = "agent-" + digest([ctx.idempotency_key, opening.model_dump(mode="json")["goal"]])[:16]
     if record := await memos.get(f"{scope}/opened"):
         closed = await memos.get(f"{scope}/closed")
         earlier = Opened.model_validate(record.content)
-        return earlier.model_copy(update={"closed": closed and Closed.model_validate(closed.content)})
+        return earlier.model_copy(
+            update={"closed": closed and Closed.model_validate(closed.content), "rules": opening.rules}
+        )
     tools = [_offered(services, name) for name in dict.fromkeys(opening.tools)]
     discovered = await opening.discovered.load(ctx.artifacts) if opening.discovered else Catalog()
     catalog = opening.base.model_copy(
@@ -59,8 +63,8 @@ async def open_run(opening: Opening, ctx: ToolContext) -> Opened:
         catalog=await ctx.artifacts.put(catalog.model_dump_json(exclude_defaults=True), "application/json"),
         started_at=opening.now,
     )
-    memo = as_record(opened)
-    return Opened.model_validate(await services.contexts.save_with(step, link, f"{scope}/opened", memo))
+    saved = await services.contexts.save_with(step, link, f"{scope}/opened", as_record(opened))
+    return Opened.model_validate(saved).model_copy(update={"rules": opening.rules})
 
 
 @tool(CLOSE, effect="read", controller_only=True, fresh=True)
@@ -69,17 +73,26 @@ async def close_run(closing: Closing, ctx: ToolContext) -> Closed:
     services, step = Services.of(ctx), _step(ctx)
     items = [*await services.contexts.journal(step, closing.context), *closing.pending]
     services.contexts.release(step, closing.context)
-    turns = await Stored[tuple[Turn, ...]].put(ctx.artifacts, await _turns(items, ctx.artifacts))
-    closed = as_record(Closed(ending=closing.ending, turns=turns))
+    turns = await _turns(items, ctx.artifacts)
+    stored = await Stored[tuple[Turn, ...]].put(ctx.artifacts, turns)
+    had_effect = any(outcome.receipt for turn in turns for outcome in turn.observations)
+    closed = as_record(Closed(ending=closing.ending, turns=stored, had_effect=had_effect))
     record = await Memos(services.stores.memory, step).put(f"{closing.context.scope}/closed", closed)
     return Closed.model_validate(record.content)
 
 
-def _offered(services: Services, name: str) -> Tool:
+def _find(services: Services, name: str) -> Tool:
+    """Raise as the worker's fault, so that another gets its turn."""
     try:
-        found = services.tools.find(name, None)
+        return services.tools.find(name, None)
     except ToolError as error:
+        if services.tools.has(name):
+            Attempt.current().hand_on(error.message)
         raise DittoError(error.code, error.message) from None
+
+
+def _offered(services: Services, name: str) -> Tool:
+    found = _find(services, name)
     if found.controller_only:
         raise DittoError(
             "PERMISSION_DENIED", f"Tool {name} is controller_only, so no model may be offered it."
@@ -95,7 +108,7 @@ def _check(services: Services, catalog: Catalog, verifier: str | None) -> None:
         raise DittoError(
             "INVALID_INPUT", f"Arguments are pinned for {min(unknown)}, which is not among the tools."
         )
-    if verifier is not None and services.tools.find(verifier, None).effect != "read":
+    if verifier is not None and _find(services, verifier).effect != "read":
         raise DittoError("INVALID_TOOL", f'The verifier {verifier} must be declared with effect="read".')
     try:
         if catalog.answer_schema is not None:
@@ -123,4 +136,6 @@ async def _turns(items: Sequence[ContextItem], artifacts: Artifacts) -> tuple[Tu
 
 
 def _step(ctx: ToolContext) -> Step:
-    return Step(tenant=ctx.tenant, task=ctx.task_id, key="", node="", store=Services.of(ctx).stores.id)
+    step = ctx.get_extension(Step)
+    assert step is not None
+    return step

@@ -1,0 +1,93 @@
+"""Whether a failed node is tried again, and when. That depends on whose fault it is.
+
+The world's (a store, the provider or Temporal is down): wait, up to `outage_seconds` from the first failure.
+This worker's (it lacks a tool, has other stores or is too old): let another try, up to `hand_on_seconds`.
+Anything else that may pass: a few `attempts`. The request's: none.
+"""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+from ditto_runtime import DittoError, NodePolicy
+from ditto_runtime._nodes import SAMPLE
+from ditto_runtime._retries import RetryState, Wait
+
+from ._settings import Settings
+
+OUTAGE_SECONDS = 900.0
+HAND_ON_SECONDS = 60.0
+
+_OUTAGES = (
+    *("MEMORY_BACKEND_ERROR", "STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE"),
+    *("PROVIDER_HTTP_ERROR", "TEMPORAL_ERROR"),
+)
+_WORKERS_FAULTS = (
+    *("TOOL_NOT_FOUND", "MCP_SERVER_NOT_FOUND", "PROVIDER_NOT_FOUND"),
+    *("WRONG_STORE", "STORE_TOO_NEW", "WORKER_TOO_OLD", "WRONG_WORKER"),
+)
+_HAND_ON_DELAY = 0.25
+_LONGEST_DELAY = 10.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The policy of one node on one worker."""
+
+    policy: NodePolicy
+    outage_seconds: float
+    hand_on_seconds: float
+    attempts: int
+    first_delay: float
+
+    @classmethod
+    def of(cls, node: str, own: NodePolicy, settings: Settings) -> Self:
+        """The node's own values come first, then those of each pattern that fits its type, in order."""
+        fitting = [each for pattern, each in settings.policies.items() if fnmatchcase(node, pattern)]
+        policy = own
+        for other in fitting:
+            policy = other.model_copy(update=policy.model_dump(exclude_none=True))
+        outage = (policy.outage_seconds, settings.outage_seconds, OUTAGE_SECONDS)
+        attempts, first_delay = (5, 1.0) if node == SAMPLE.name else (7, 0.25)
+        return cls(
+            policy,
+            outage_seconds=next(seconds for seconds in outage if seconds is not None),
+            hand_on_seconds=HAND_ON_SECONDS if settings.hand_on_seconds is None else settings.hand_on_seconds,
+            attempts=policy.attempts or attempts,
+            first_delay=first_delay,
+        )
+
+
+def has_time(state: RetryState, code: str, seconds: float, now: float) -> bool:
+    return now < state.since.get(code, now) + seconds
+
+
+def after_failure(
+    state: RetryState, error: DittoError, limits: Limits, now: float
+) -> tuple[RetryState, float | None]:
+    """Give the next attempt's state, and the seconds until it starts. None means that there is none."""
+    asked = error.next_retry_delay.total_seconds() if error.next_retry_delay else None
+    is_workers = error.code in _WORKERS_FAULTS
+    if error.non_retryable and not is_workers:
+        return state, None
+    if not is_workers and error.code not in _OUTAGES:
+        delay = asked or _backoff(limits, state.failures)
+        state = RetryState(failures=state.failures + 1, since=state.since)
+        return state, delay if state.failures < limits.attempts else None
+    since = state.since.get(error.code, now)
+    until = since + (limits.hand_on_seconds if is_workers else limits.outage_seconds)
+    delay = _HAND_ON_DELAY if is_workers else asked or min(_backoff(limits, state.waits), until - now)
+    state = RetryState(
+        failures=state.failures,
+        since=state.since | {error.code: since},
+        waits=state.waits if is_workers else state.waits + 1,
+        wait=Wait(code=error.code, message=error.message[:1000], since=since, until=until),
+    )
+    # A provider that names a time is not down, so it gets its attempts however short the wait is.
+    has_attempts = asked is not None and state.waits < limits.attempts
+    # Whoever raises WRONG_WORKER has checked the time, and has another answer for when it is up.
+    return state, delay if now < until or has_attempts or error.code == "WRONG_WORKER" else None
+
+
+def _backoff(limits: Limits, count: int) -> float:
+    return min(limits.first_delay * 2.0 ** min(count, 10), _LONGEST_DELAY)

@@ -1,0 +1,63 @@
+"""Tells a re-run's transcript from an earlier one, by what the user has said in each.
+
+A transcript's name is `TURN.MESSAGES`. `TURN` stands for the step that first read the user's latest message, and
+`MESSAGES` for all of the user's messages so far. Two transcripts with one turn are alternatives: a re-run has
+abandoned one for the other. The name travels on the last item that each decision adds to the Context.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from ditto_runtime import ContextItem, Message, digest
+from ditto_runtime._nodes import Step, key_digest
+
+_TAG = "transcript"
+
+Item = ContextItem | Message
+
+
+def name_transcript(step: Step, scope: str, items: Sequence[Item]) -> str:
+    last = max((index for index, item in enumerate(items) if _tag(item)), default=-1)
+    earlier = _tag(items[last]) if last >= 0 else ""
+    said = _user_messages(items[last + 1 :])
+    if earlier and not said:
+        return earlier
+    return f"{key_digest(step.path)}.{digest([earlier, scope, said])[:12]}"
+
+
+def is_tagged(items: Sequence[Item]) -> bool:
+    return any(map(_tag, items))
+
+
+def is_traceable(items: Sequence[Item]) -> bool:
+    """Replies without a tag were made by the first release or by hand, so where their turn began is not known."""
+    return is_tagged(items) or all(message_of(item).role != "assistant" for item in items)
+
+
+def tagged(item: ContextItem, transcript: str) -> ContextItem:
+    return item.model_copy(update={"metadata": item.metadata | {_TAG: transcript}})
+
+
+def has_read(saved: Iterable[Item], items: Iterable[Item]) -> bool:
+    """Whether the Context of a saved decision holds all that the user has said in `items`."""
+    return Counter(_user_messages(items)) <= Counter(_user_messages(saved))
+
+
+def message_of(item: Item) -> Message:
+    return item if isinstance(item, Message) else item.content
+
+
+def _tag(item: Item) -> str:
+    return str(item.metadata.get(_TAG, "")) if isinstance(item, ContextItem) else ""
+
+
+def _user_messages(items: Iterable[Item]) -> list[str]:
+    """An item that is flagged as `feedback` has the user's role, but the program's words."""
+    spoken = (
+        item for item in items if isinstance(item, Message) or item.metadata.get("feedback") is not True
+    )
+    return [
+        digest(message.model_dump(mode="json")["content"])
+        for message in map(message_of, spoken)
+        if message.role == "user"
+    ]
