@@ -44,4 +44,6 @@ async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str |
     for each in found:
         for task, reason in each.kept.items():
             out.say(f"Kept {each.tenant}/{task}: {reason}.")
+        if each.artifacts_kept:
+            out.say(f"Kept all of {each.tenant}'s artifacts, because {each.artifacts_kept}.")
     return {"dry_run": dry_run, "tenants": [asdict(each) for each in found]}

@@ -17,10 +17,11 @@ from ..nodes._claim import PRUNED, PRUNING, namespace_id
 from ..stores._bundle import Stores
 from ..stores._memos import engine_tenant
 from ..stores._receipts import Settled
-from ._sweep import history_texts, unnamed
+from ._sweep import Unreadable, history_texts, unnamed
 
 _GONE = ToolOutput.error("The result has been pruned.")
 _PAGE = 1000
+_ELSEWHERE = "it may be running in another Temporal namespace"
 
 
 @dataclass
@@ -33,6 +34,8 @@ class Pruned:
     memories: int = 0
     artifacts: int = 0
     artifact_bytes: int = 0
+    artifacts_kept: str | None = None
+    """Why no artifact was removed, if something that could name one was unreadable."""
 
 
 class _Task(NamedTuple):
@@ -97,7 +100,7 @@ class _Pruner:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
         if not ours:
-            reason = reason or "it may be running in another Temporal namespace"
+            reason = reason or _ELSEWHERE
         if reason:
             self.live.append(task)
         elif ended >= self.cutoff:
@@ -147,7 +150,12 @@ class _Pruner:
         tenant, store = self.done.tenant, self.stores._artifacts
         # A live task may hold what it has stored where no scan can see it.
         horizon = min([self.cutoff, *(task.created_at for task in self.live)])
-        for blob in await unnamed(self.stores, tenant, self._roots(), horizon):
+        try:
+            unused = await unnamed(self.stores, tenant, self._roots(), horizon)
+        except Unreadable as error:
+            self.done.artifacts_kept = str(error)
+            return
+        for blob in unused:
             if self.dry_run or await store.delete(tenant, blob.sha256, older_than=horizon):
                 self.done.artifacts += 1
                 self.done.artifact_bytes += blob.size
@@ -166,6 +174,9 @@ class _Pruner:
             for task_id, key, fence, *texts in rows:
                 if task_id not in gone or (key.startswith("@") and fence):
                     yield str(texts).encode()
+        for id, reason in self.done.kept.items():
+            if reason == _ELSEWHERE:
+                raise Unreadable(f"the history of {id} is in another Temporal namespace")
         workflows = {task.workflow_id for task in self.staying}
         # Running Graphs, and tasks that no worker has claimed yet, have no row.
         for prefix in (workflow_id(tenant, ""), f"ditto-graph/{tenant}/"):
