@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ditto_activities import Stores
 from ditto_dev import ScriptedReply
 from ditto_runtime import DittoError, MemoryDraft, TaskStopped, ToolCall, Usage
 from ditto_workflows.agent import AgentLoop, AgentRequest
@@ -174,6 +175,28 @@ async def test_the_bundled_workflow_takes_plain_json_and_denies_by_default(serve
     assert (typed["answer"], typed["action_calls"]) == ([300], 1)
     assert (bare["answer"], bare["action_calls"]) == ("[300]", 0)
     assert model.requests[-1].tools == []
+
+
+@pytest.mark.parametrize("own_store", [False, True])
+async def test_a_search_finds_a_note_behind_older_matches_and_says_when_it_is_cut(
+    serve, settings, model, tenant, own_store
+):
+    searches = [("memory_search", {"query": query, "limit": 3}) for query in ("acme", "never refund")]
+    model.script = [calls(*searches), "Done."]
+    async with (
+        await Stores.open(settings) as stores,
+        serve(memory=stores.memory if own_store else None) as ditto,
+    ):
+        earlier = [
+            MemoryDraft(key=f"ditto/t{n}/trajectory/a", content=f"acme {n}", metadata={"kind": "trajectory"})
+            for n in range(250)
+        ]
+        await stores.memory.write(tenant, [*earlier, MemoryDraft(content="Never refund Acme.")])
+        await ditto.run(AgentLoop.run, AgentRequest(goal="Go.", tools=("memory_search",)), layout="inline")
+    (*found, notice), whole = map(json.loads, results_in(model.requests[-1]))
+    assert found == ["Never refund Acme.", *(["acme 0", "acme 1"] if own_store else ["acme 249", "acme 248"])]
+    assert "cut" in notice
+    assert whole == ["Never refund Acme."]
 
 
 async def test_a_model_finds_earlier_calls_and_notes_but_not_its_own_searches(serve, model, tenant):

@@ -168,6 +168,16 @@ class SqlMemory:
         )
         return [MemoryHit(memory=record) for record, _ in found]
 
+    async def newest(
+        self, tenant: str, text: str, filter: MemoryFilter, count: int, *, outside: str | None = None
+    ) -> list[MemoryRecord]:
+        """Search as `search` does, but from the newest record back, and past the keys that start with `outside`."""
+        folded = records.fold(text)
+        found = await self._find(
+            tenant, filter, "-created", None, count, lambda r: records.mentions(r.content, folded), outside
+        )
+        return [record for record, _ in found]
+
     async def _find(
         self,
         tenant: str,
@@ -176,12 +186,13 @@ class SqlMemory:
         after: int | bytes | None,
         count: int,
         accept: Callable[[MemoryRecord], bool] = lambda _: True,
+        outside: str | None = None,
     ) -> list[tuple[MemoryRecord, int | bytes]]:
         """Return the first `count` matches past a position, each with its own position."""
         found: list[tuple[MemoryRecord, int | bytes]] = []
         size = count
         while True:
-            rows = await self._database.fetch(*_scan(tenant, filter, order, after, size))
+            rows = await self._database.fetch(*_scan(tenant, filter, order, after, size, outside))
             for row in rows:
                 record, after = records.to_record(row), row[-1]
                 if records.holds(record.metadata, filter.metadata) and accept(record):
@@ -228,7 +239,7 @@ def _changes(patches: Sequence[MemoryPatch]) -> dict[str, tuple[str | None, str 
 
 
 def _scan(
-    tenant: str, filter: MemoryFilter, order: str, after: int | bytes | None, size: int
+    tenant: str, filter: MemoryFilter, order: str, after: int | bytes | None, size: int, outside: str | None
 ) -> tuple[str, list[object]]:
     """Write the statement for the next `size` candidates. Each row ends with its position."""
     clauses, params = ["tenant = ?"], list[object]((tenant,))
@@ -240,6 +251,10 @@ def _scan(
         if position == "seq":
             # Otherwise the planner saves a sort by walking all of the tenant's records in order.
             position = "seq + 0"
+    if outside is not None:
+        clause, bounds = records.prefix_clause(outside)
+        clauses.append(f"NOT ({clause})")
+        params += bounds
     # A match has the text `"name":value` in its metadata. That narrows the scan; the caller's test is exact.
     for name, value in islice(filter.metadata.items(), 8):
         clauses.append("replace(metadata, ?, '') <> metadata")

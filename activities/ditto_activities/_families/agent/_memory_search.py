@@ -5,9 +5,21 @@ from typing import Annotated
 from pydantic import Field, JsonValue
 
 from ditto_activities._engine._services import Services
-from ditto_runtime import DisplayHint, MemoryFilter, MemorySearch, ToolContext, tool
+from ditto_activities._engine.stores import SqlMemory
+from ditto_runtime import (
+    DisplayHint,
+    MemoryFilter,
+    MemoryRecord,
+    MemorySearch,
+    MemoryStore,
+    ToolContext,
+    tool,
+)
 
-_RECORDS_READ = 200
+# Under this prefix the bundled workflows also keep their stages, which are not for a model.
+_BUNDLED = "ditto/"
+_CALLS = MemoryFilter(metadata={"kind": "trajectory"})
+_HITS_ASKED_FOR = (200, 10_000)
 
 
 @tool(
@@ -24,9 +36,27 @@ async def memory_search(
 ) -> list[JsonValue]:
     """Find saved notes and earlier tool calls, from this task or others, that contain a word or an exact phrase."""
     memory = Services.of(ctx).stores.memory
-    anything = await memory.search(ctx.tenant, MemorySearch(query=query, limit=_RECORDS_READ))
-    # Under ditto/ the bundled workflows also keep their stages, which are not for a model.
-    notes = [hit for hit in anything if not (hit.memory.key or "").startswith("ditto/")]
-    calls = MemorySearch(query=query, limit=limit, filter=MemoryFilter(metadata={"kind": "trajectory"}))
-    found = {hit.memory.id: hit.memory.content for hit in (*notes, *await memory.search(ctx.tenant, calls))}
-    return list(found.values())[:limit]
+    if isinstance(memory, SqlMemory):
+        notes = await memory.newest(ctx.tenant, query, MemoryFilter(), limit + 1, outside=_BUNDLED)
+        calls = await memory.newest(ctx.tenant, query, _CALLS, limit + 1)
+        is_whole = True
+    else:
+        notes, is_whole = await _notes_of(memory, ctx.tenant, query, limit + 1)
+        hits = await memory.search(ctx.tenant, MemorySearch(query=query, limit=limit + 1, filter=_CALLS))
+        calls = [hit.memory for hit in hits]
+    found = list({record.id: record.content for record in (*notes, *calls)}.values())
+    if len(found) > limit or not is_whole:
+        return [*found[:limit], "[This list is cut: there are more matches. Search for something narrower.]"]
+    return found
+
+
+async def _notes_of(
+    memory: MemoryStore, tenant: str, query: str, count: int
+) -> tuple[list[MemoryRecord], bool]:
+    """Search a user's own store, which cannot be asked to skip a prefix. Say too whether every hit was seen."""
+    for asked in _HITS_ASKED_FOR:
+        hits = await memory.search(tenant, MemorySearch(query=query, limit=asked))
+        notes = [hit.memory for hit in hits if not (hit.memory.key or "").startswith(_BUNDLED)]
+        if len(hits) < asked or len(notes) >= count:
+            break
+    return notes, len(hits) < asked
