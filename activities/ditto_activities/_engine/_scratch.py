@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-_PREFIX = "ditto-worker-"
+SCRATCH_PREFIX = "ditto-worker-"
 
 
 class Scratch:
@@ -24,7 +24,7 @@ class Scratch:
             # Another worker may sweep a new folder before it is locked.
             while self._root is None or not self._root.is_dir():
                 self.close()
-                root = Path(tempfile.mkdtemp(prefix=_PREFIX))
+                root = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX))
                 with suppress(FileNotFoundError):
                     self._lock, self._root = os.open(root, os.O_RDONLY), root
                     fcntl.flock(self._lock, fcntl.LOCK_EX)
@@ -38,7 +38,7 @@ class Scratch:
 
     @staticmethod
     def sweep() -> None:
-        for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        for folder in Path(tempfile.gettempdir()).glob(f"{SCRATCH_PREFIX}*"):
             with suppress(OSError):
                 descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY)
                 try:

@@ -14,6 +14,8 @@ from ditto_activities._publishing._integrity import is_sha256
 from ditto_runtime import Artifact, Artifacts, DittoError
 from ditto_runtime._task import check_tenant
 
+from .._settings import Settings
+
 CHUNK_BYTES = 1 << 20
 
 MARKER = "ditto-store-id"
@@ -52,6 +54,8 @@ class ArtifactStore:
     def __init__(self, blobs: Blobs, store_id: str) -> None:
         self._blobs = blobs
         self.store_id = store_id
+        self.settings: Settings | None = None
+        """What it was opened with, from which whoever stores a source learns which files are private."""
 
     @classmethod
     async def open(cls, blobs: Blobs) -> "ArtifactStore":
@@ -68,7 +72,7 @@ class ArtifactStore:
         return cls(blobs, marker.decode().strip())
 
     def tenant(self, name: str) -> Artifacts:
-        return _TenantArtifacts(self._blobs, _tenant_folder(name))
+        return TenantArtifacts(self._blobs, name, self.settings)
 
     async def blobs(self, tenant: str) -> AsyncIterator[StoredBlob]:
         """Yield what a tenant has stored, in no particular order."""
@@ -93,12 +97,13 @@ class ArtifactStore:
         """Neither backend holds anything that needs an orderly release."""
 
 
-class _TenantArtifacts:
+class TenantArtifacts:
     """A `put` repairs a corrupt blob, and renews its modification time."""
 
-    def __init__(self, blobs: Blobs, folder: str) -> None:
+    def __init__(self, blobs: Blobs, tenant: str, settings: Settings | None) -> None:
         self._blobs = blobs
-        self._folder = folder
+        self._folder = _tenant_folder(tenant)
+        self.tenant, self.settings = tenant, settings
 
     async def put(self, data: bytes | str, media_type: str = "text/plain") -> Artifact:
         raw, sha256 = await asyncio.to_thread(_hashed, data) if len(data) > CHUNK_BYTES else _hashed(data)

@@ -36,6 +36,7 @@ class Stores:
         settings = settings or Settings.load()
         artifacts = await open_artifacts(settings.artifacts_url or str(settings.home / "artifacts"))
         database = await _open_database(settings)
+        artifacts.settings = settings
         return cls(database, artifacts, memory)
 
     def artifacts(self, tenant: str = "default") -> Artifacts:

@@ -16,11 +16,10 @@ from ._migrations import migrate
 async def open_database(url: str) -> Database:
     """Open `sqlite:///relative/path`, `sqlite:////absolute/path` or `postgresql://...`, and migrate it."""
     database: Database
-    path = url.removeprefix("sqlite:///")
-    if path not in (url, "", ":memory:"):
+    if path := sqlite_path(url):
         from ._sqlite import Sqlite
 
-        database = Sqlite(Path(path).expanduser().absolute())
+        database = Sqlite(path)
     elif url.startswith(("postgresql://", "postgres://")):
         _need("psycopg", extra="postgres")
         from ._postgres import Postgres
@@ -48,16 +47,27 @@ async def open_artifacts(url: str) -> ArtifactStore:
         from ._s3 import Bucket
 
         blobs = Bucket(url)
-    elif url.startswith("file:///"):
-        blobs = Folder(Path(unquote(url.removeprefix("file://"))))
-    elif url and not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", url):
-        blobs = Folder(Path(url).expanduser().absolute())
+    elif path := folder_path(url):
+        blobs = Folder(path)
     else:
         raise DittoError(
             "INVALID_INPUT",
             "The artifacts URL must be a folder's path, file:///FOLDER or s3://BUCKET/PREFIX.",
         )
     return await ArtifactStore.open(blobs)
+
+
+def sqlite_path(url: str) -> Path | None:
+    path = url.removeprefix("sqlite:///")
+    return None if path in (url, "", ":memory:") else Path(path).expanduser().absolute()
+
+
+def folder_path(url: str) -> Path | None:
+    if url.startswith("file:///"):
+        return Path(unquote(url.removeprefix("file://")))
+    if url and not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", url):
+        return Path(url).expanduser().absolute()
+    return None
 
 
 def _need(module: str, *, extra: str) -> None:

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
+from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_runtime import Artifacts, DittoError, ToolContext, tool
 from ditto_workflows.analysis import Request, Snapshots, Source
 from ditto_workflows.analysis._contracts import SOURCES
@@ -20,11 +21,13 @@ async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> So
     """Put a file's or a folder's present content in the artifact store, where any worker can read it.
 
     A folder's path ends in a slash. A SQLite database is copied consistently, with what is in its WAL.
+    Ditto Runtime's own stores and settings raise SOURCE_DENIED, and are left out of a folder.
     """
     found = Path(os.path.abspath(path))
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"))
+            private = await asyncio.to_thread(PrivateFiles.of, artifacts)
+            frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"), private)
             stored = await artifacts.put_file(frozen)
     except OSError as error:
         raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
@@ -46,7 +49,7 @@ async def _snapshot(source: Source, context: ToolContext) -> tuple[Source, Snaps
     if source.sha256 and await _is_stored(source.sha256, context.artifacts):
         kind = await _kind(source.sha256, context)
         return source, Snapshot(name=source.name, kind=kind, sha256=source.sha256)
-    named = context.cwd / source.path.replace("\0", "")
+    named = Path(os.path.abspath(context.cwd / source.path.replace("\0", "")))
     if not named.resolve().is_relative_to(context.cwd):
         raise DittoError(
             "SOURCE_DENIED", f"{source.path} leads outside the worker's workspace, DITTO_WORKSPACE."
@@ -85,14 +88,16 @@ async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
     return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
 
 
-def freeze(path: Path, target: Path) -> tuple[Path, tuple[str, ...]]:
+def freeze(path: Path, target: Path, private: PrivateFiles | None) -> tuple[Path, tuple[str, ...]]:
     """Give a file that holds the source's content, and what it lacks."""
     from .code.repository import snapshot_folder
     from .data.tables import is_sqlite, snapshot_sqlite
     from .data.tables._limits import check_size
 
+    if private is not None:
+        private.refuse(path)
     if path.is_dir():
-        return target, snapshot_folder(path, target).omissions()
+        return target, snapshot_folder(path, target, private).omissions()
     if not path.is_file():
         raise DittoError(
             "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictInt, ValidationError
 
+from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_activities._publishing._integrity import intact
 from ditto_activities._publishing._markup import inline, table
 from ditto_runtime import Artifact, Artifacts, DittoError, ToolContext, tool
@@ -100,7 +101,7 @@ class _Facts(BaseModel):
 
 async def store_release_source(path: Path, artifacts: Artifacts) -> ReleaseSource:
     """Check a `source.json` and put it in the artifact store, where any worker can read it."""
-    data = await asyncio.to_thread(_read, path)
+    data = await asyncio.to_thread(_read, path, artifacts)
     _parse(data, str(path))
     return ReleaseSource(path=str(path.absolute()), sha256=(await artifacts.put(data)).sha256)
 
@@ -171,13 +172,14 @@ async def _current(source: ReleaseSource, context: ToolContext) -> bytes:
             return await context.artifacts.get(source.sha256)
     if source.sha256 is not None and not path.is_file():
         raise DittoError("SOURCE_CHANGED", f"{source.path} is no longer there.")
-    data = await asyncio.to_thread(_read, path)
+    data = await asyncio.to_thread(_read, path, context.artifacts)
     if source.sha256 not in (None, hashlib.sha256(data).hexdigest()):
         raise DittoError("SOURCE_CHANGED", f"{source.path} no longer has the SHA-256 {source.sha256}.")
     return data
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path, artifacts: Artifacts) -> bytes:
+    PrivateFiles.of(artifacts).refuse(path)
     if not path.is_file():
         raise DittoError(
             "SOURCE_MISSING", f"{path} {'is not a file' if path.exists() else 'does not exist'}."

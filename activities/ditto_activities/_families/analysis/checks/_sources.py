@@ -1,12 +1,14 @@
 """Matches the paths that a user gives to a report's sources, and reads lines from them."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 
+from ditto_activities._engine._settings import Settings
+from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_activities._publishing._findings import Findings, counted
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_activities._publishing._manifest import REPORT
@@ -35,11 +37,13 @@ def match_sources(
     copies: dict[str, Path] = {}
     strangers = []
     for path in paths:
-        copy = _snapshot(path, scratch)
-        if (sha256 := file_sha256(copy)) not in wanted and root.is_relative_to(path.resolve()):
-            with suppress(DittoError, OSError):
-                copy = _without(copy, root.relative_to(path.resolve()), scratch)
-                sha256 = file_sha256(copy)
+        for copy in _snapshots(path, scratch):
+            if (sha256 := file_sha256(copy)) not in wanted and root.is_relative_to(path.resolve()):
+                with suppress(DittoError, OSError):
+                    copy = _without(copy, root.relative_to(path.resolve()), scratch)
+                    sha256 = file_sha256(copy)
+            if sha256 in wanted:
+                break
         if sha256 in wanted:
             copies[sha256] = copy
         else:
@@ -103,10 +107,18 @@ def _files_named(path: Path, names: Sequence[str]) -> list[Path]:
     return [each for each in inside if each.is_file()] or [path]
 
 
-def _snapshot(path: Path, scratch: Path) -> Path:
+def _snapshots(path: Path, scratch: Path) -> Iterator[Path]:
+    """A folder is taken without our stores and settings, and then with them, as the first release took it."""
+    if path.is_dir():
+        with suppress(DittoError):
+            yield _snapshot(path, scratch, PrivateFiles(Settings.load()))
+    yield _snapshot(path, scratch, None)
+
+
+def _snapshot(path: Path, scratch: Path, private: PrivateFiles | None) -> Path:
     target = Path(mkdtemp(dir=scratch), "snapshot")
     try:
-        frozen, _ = freeze(path.absolute(), target)
+        frozen, _ = freeze(path.absolute(), target, private)
         if frozen != target:
             shutil.copyfile(frozen, target)
     except OSError as error:

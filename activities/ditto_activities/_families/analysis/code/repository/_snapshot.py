@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_runtime import DittoError, Value
 
@@ -51,7 +52,7 @@ class _Survey:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def snapshot_folder(folder: Path, target: Path) -> SnapshotInfo:
+def snapshot_folder(folder: Path, target: Path, private: PrivateFiles | None = None) -> SnapshotInfo:
     """Write the folder to the tar file `target`, whole or not at all.
 
     Raises SOURCE_MISSING, SOURCE_UNREADABLE, SOURCE_EMPTY, or SOURCE_TOO_LARGE before any content is read.
@@ -60,7 +61,7 @@ def snapshot_folder(folder: Path, target: Path) -> SnapshotInfo:
         raise DittoError("SOURCE_MISSING", f"{folder} is not a folder. Name the project's root folder.")
     folder = folder.resolve()
     try:
-        survey = _survey(folder, target.resolve())
+        survey = _survey(folder, target.resolve(), private)
     except OSError as error:
         raise _unreadable(error) from error
     files = sum(member.isfile() for member in survey.members.values())
@@ -110,7 +111,7 @@ def manifest(folder: Path) -> dict[str, FileEntry]:
     }
 
 
-def _survey(folder: Path, target: Path) -> _Survey:
+def _survey(folder: Path, target: Path, private: PrivateFiles | None) -> _Survey:
     survey, links, total = _Survey(), [], 0
     pending = [("", IgnoreRules.above(folder))]
     while pending:
@@ -122,7 +123,7 @@ def _survey(folder: Path, target: Path) -> _Survey:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 if entry.path == str(target):
                     continue
-                if reason := _reason_to_leave(entry, rules):
+                if reason := _reason_to_leave(entry, rules, private):
                     shown = os.fsencode(name).decode(errors="backslashreplace")
                     survey.left_out[shown + "/" * is_folder] = reason
                     continue
@@ -151,12 +152,14 @@ def _survey(folder: Path, target: Path) -> _Survey:
     return survey
 
 
-def _reason_to_leave(entry: os.DirEntry[str], rules: IgnoreRules) -> str | None:
+def _reason_to_leave(entry: os.DirEntry[str], rules: IgnoreRules, private: PrivateFiles | None) -> str | None:
     is_folder = entry.is_dir(follow_symlinks=False)
     if reason := barred(entry.name):
         return reason
     if rules.ignores(entry.path, is_folder):
         return "ignored by git"
+    if private is not None and (reason := private.reason_to_leave(entry)):
+        return reason
     if any("\ud800" <= char <= "\udfff" for char in entry.name):
         return "name is not UTF-8"
     if is_folder:
