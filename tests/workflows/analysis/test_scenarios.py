@@ -76,7 +76,7 @@ async def test_an_unknown_checkpoint_is_refused(ditto, by_path):
 async def test_redis_unavailable(ditto, by_path, model, stack):
     await asyncio.to_thread(stack.pause, "redis")
     try:
-        with pytest.raises(DittoError, match=r"STATE_STORE_UNAVAILABLE: Redis.*run the task again"):
+        with pytest.raises(DittoError, match=r"STATE_STORE_UNAVAILABLE: Redis.*cannot be reached"):
             await run(ditto, by_path)
     finally:
         await asyncio.to_thread(stack.resume, "redis")

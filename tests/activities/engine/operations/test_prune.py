@@ -11,6 +11,7 @@ from ditto_activities import Receipt, Settings
 from ditto_activities._engine.operations._prune import prune
 from ditto_activities._engine.stores import _migrations, open_database
 from ditto_activities._engine.stores._receipts import Settled
+from ditto_activities._engine.stores._sqlite import Sqlite
 from ditto_runtime import DittoError, MemoryDraft, ToolOutput
 from ditto_workflows.analysis import MODES
 from tests.activities.engine.operations import plans
@@ -140,12 +141,13 @@ async def test_the_command_clears_bundled_tasks_and_spares_another_namespace(
     assert again.tasks == [] and "another Temporal namespace" in again.kept["abroad"]
 
 
-async def test_a_first_version_store_keeps_its_tasks(tmp_path, monkeypatch):
-    path, released = tmp_path / "old.sqlite", _migrations.migrations
-    with monkeypatch.context() as patch:
-        patch.setattr(_migrations, "migrations", lambda database: released(database)[:1])
-        await (await open_database(f"sqlite:///{path}")).close()
+async def test_a_first_version_store_keeps_its_tasks(tmp_path):
+    path = tmp_path / "old.sqlite"
     with closing(sqlite3.connect(path)) as old, old:
+        old.execute("CREATE TABLE ditto_store (id TEXT NOT NULL, version INTEGER NOT NULL)")
+        old.execute("INSERT INTO ditto_store VALUES ('s', 1)")
+        for statement in _migrations.migrations(Sqlite(path))[0]:
+            old.execute(statement)
         old.execute("INSERT INTO tasks VALUES ('acme', 't', 'w', 'ditto/acme/t', 'f', 1, 1)")
     database = await open_database(f"sqlite:///{path}")
     rows = await database.fetch("SELECT id, namespace FROM tasks")
