@@ -7,8 +7,9 @@ from typing import Any, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 
 from pydantic import JsonValue
 
+from ._argument_views import restored, view
 from ._messages import ToolSchema
-from ._tool import Absent, Applied, Effect, InputT, OutputT, Tool, ToolContract
+from ._tool import Absent, Applied, Effect, InputT, OutputT, Prepared, Tool, ToolContract
 from ._tool_context import ToolContext
 from ._tool_output import DisplayHint, Retention, ToolOutput, json_text
 from ._tool_signature import Signature
@@ -65,7 +66,7 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return self._schema
 
     def validate(self, input: Any) -> None:
-        self._signature.parse(input)
+        self._signature.validated(input)
 
     async def call(self, input: Any, context: ToolContext) -> ToolOutput:
         return self._wrap(await self._invoke(self.function, input, context))
@@ -102,6 +103,13 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
     def _essence(self, input: Any) -> Any:
         return self._signature.essence(input)
 
+    def _prepare(self, input: Any, earlier: JsonValue = None) -> Prepared:
+        validated = self._signature.validated(input)
+        if earlier is not None:
+            validated = restored(validated, input, earlier)
+        shown, effective = view(validated, input, shown=True), view(validated, input, shown=False)
+        return Prepared(input, shown, effective, validated)
+
     @cached_property
     def _signature(self) -> Signature:
         return Signature(self.function, self.name)
@@ -112,11 +120,23 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         return ToolSchema(tool=self.name, description=self.description, input_schema=schema)
 
     def _key(self, function: Callable[..., str | None] | None, input: Any) -> str | None:
-        key = function(*self._signature.parse(input).values()) if function else None
+        if function is None:
+            return None
+        key = function(*self._signature.parameters(self._signature.validated(input)).values())
         return None if key is None else str(key)
 
     async def _invoke(self, function: Callable[..., Any], input: Any, context: ToolContext) -> Any:
-        arguments = self._signature.parse(input)
+        # Validating again could give other values than were approved. It is taken out, since a tool may pass its
+        # context on to another.
+        prepared = context.extensions.pop(Prepared, None)
+        if (
+            isinstance(prepared, Prepared)
+            and prepared.input == input
+            and type(prepared.validated) is self._signature.model
+        ):
+            arguments = self._signature.parameters(prepared.validated)
+        else:
+            arguments = self._signature.parameters(self._signature.validated(input))
         if self._signature.context:
             arguments[self._signature.context] = context
         # A reconciler may spell its parameters differently, so they go by position where they can.

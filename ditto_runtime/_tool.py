@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
 
+from ._argument_encoding import encode
 from ._artifacts import Stored
 from ._errors import DittoError, explain_invalid
 from ._messages import ToolSchema
@@ -41,6 +41,18 @@ class Absent:
     """
 
     resend: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One call's arguments, validated once, so that the values that are shown are those that run."""
+
+    input: JsonValue
+    shown: JsonValue
+    """What the tool will see, with defaults filled in and secrets masked."""
+    effective: JsonValue
+    """Equal to `input` unless validation changed a value. It holds secrets, so it is only for comparing."""
+    validated: Any = None
 
 
 class Tool(ABC):
@@ -113,6 +125,10 @@ class Tool(ABC):
         """Give the arguments in a form in which two calls that mean the same are equal."""
         return input
 
+    def _prepare(self, input: Any, earlier: JsonValue = None) -> Prepared:
+        """Validate the arguments for one call. `earlier` is what a person was shown, whose values are kept."""
+        return Prepared(input, input, input)
+
     def _descriptor(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "schema": self.schema().model_dump()}
 
@@ -139,7 +155,7 @@ class ToolContract(Generic[InputT, OutputT]):
         return self._types[1]
 
     def _encode(self, input: InputT) -> JsonValue:
-        return cast(JsonValue, to_jsonable_python(input))
+        return encode(input)
 
     def _decode(self, output: ToolOutput) -> OutputT:
         kind = self._output

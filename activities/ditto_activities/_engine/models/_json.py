@@ -4,15 +4,26 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
+
+from pydantic import TypeAdapter
 
 MAX_DEPTH = 100
 
+_DECIMAL = TypeAdapter(Decimal)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THOUGHT = re.compile(r"\A\s*<(think|thinking|thought)>.*?(</\1>\s*|\Z)", re.DOTALL)
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r"""\{\s*(?:["'}]|\w+\s*:)|\[\s*(?:[\[\]{"\d-]|true|false|null)""")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', re.DOTALL)
+
+
+class Rounded(float):
+    """A number that was written with more digits than a float holds."""
+
+    text: str
 
 
 def mend(text: str) -> str:
@@ -27,9 +38,18 @@ def dump(value: Any) -> str:
 def load(text: str | bytes, *, finite: bool = True) -> Any:
     """Parse JSON, allowing raw line breaks in strings. Raises ValueError, also for NaN if `finite`."""
     try:
-        return _clean(json.loads(text, strict=False), finite, 0)
+        return _clean(json.loads(text, strict=False, parse_float=_number), finite, 0)
     except RecursionError:
         raise ValueError("JSON nested too deeply") from None
+
+
+def _number(text: str) -> float:
+    with suppress(ArithmeticError, ValueError):  # An exponent too large for a float.
+        if _DECIMAL.validate_json(repr(float(text))) != Decimal(text):
+            rounded = Rounded(text)
+            rounded.text = text
+            return rounded
+    return float(text)
 
 
 def _clean(value: Any, finite: bool, depth: int) -> Any:

@@ -7,6 +7,7 @@ from ditto_runtime._errors import DittoError
 from ditto_runtime._messages import Message, ToolCall
 from ditto_runtime._values import digest
 
+from ._decimals import with_exact_decimals
 from ._endpoint import Endpoint
 from ._json import dump, load
 from ._shapes import ModelRequest
@@ -35,12 +36,17 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
 def read_calls(request: ModelRequest, written: Iterable[tuple[Any, Any, Any]]) -> tuple[ToolCall, ...]:
     """Read `(id, name, arguments)` triples. A missing or repeated ID is derived from the call's place."""
     calls: list[ToolCall] = []
-    for call_id, name, arguments in written:
-        text = arguments if isinstance(arguments, str) else dump(arguments)
+    schemas = {tool.tool: tool.input_schema for tool in request.tools}
+    for call_id, name, given in written:
+        text = given if isinstance(given, str) else dump(given)
         try:
             arguments = {} if text.strip() in ("", "null") else load(text)
         except ValueError:
             arguments = text
+        if isinstance(arguments, dict):  # Only what the provider sent still has every digit.
+            arguments = with_exact_decimals(
+                given if isinstance(given, dict) else arguments, schemas.get(name, {})
+            )
         if not call_id or any(call.id == str(call_id) for call in calls):
             call_id = f"call_{digest([len(request.messages), len(calls), name, text])[:24]}"
         calls.append(ToolCall(id=str(call_id), name=name, arguments=arguments))
