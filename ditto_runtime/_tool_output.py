@@ -47,6 +47,8 @@ class ToolOutput(Value):
     is_error: bool = False
     display_hint: DisplayHint | None = None
     retention: Retention | None = None
+    _unwritable: bool = False
+    """The error is `structured`'s and not the tool's, so it does not say that nothing changed."""
 
     @classmethod
     def success(cls, payload: Part | tuple[Part, ...]) -> Self:
@@ -66,11 +68,16 @@ class ToolOutput(Value):
 
     @classmethod
     def structured(cls, value: object) -> Self:
-        """Hold `value` as JSON text, or give an error if JSON cannot express it."""
+        """Hold `value` as JSON text, or give an error if JSON cannot express it.
+
+        That error is no refusal: a tool with an effect that returns it has an unknown outcome.
+        """
         try:
             return cls(payload=json_text(value))
         except (ValueError, TypeError, RecursionError) as error:
-            return cls.error(f"The result cannot be written as JSON: {error}")
+            output = cls.error(f"The result cannot be written as JSON: {error}")
+            output._unwritable = True
+            return output
 
     @property
     def parts(self) -> tuple[Part, ...]:

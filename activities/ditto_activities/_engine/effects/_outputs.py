@@ -37,6 +37,8 @@ class Outputs:
                 raise crash(
                     ValueError(f"the tool ran, but its result cannot be written as JSON ({error})")
                 ) from None
+        if returned.is_error and returned._unwritable:
+            raise crash(ValueError(f"the tool ran. {returned.text_content()}"))
         if returned.is_error and not self.chosen:  # It becomes the message of an exception.
             returned = returned.with_payload(clip(returned.text_content()))
         output = await self._spill(
