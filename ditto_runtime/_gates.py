@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 from ._messages import ToolCall
 from ._tool_context import ToolContext
 from ._tool_threads import invoke
-from ._values import Envelope, Value
+from ._values import Artifact, Envelope, Value
 
 _LONGEST_ASK_SECONDS = 10 * 366 * 24 * 3600
 
@@ -98,13 +98,20 @@ class GateDecision(Envelope):
 
 
 class Approval(Envelope):
-    """A call that waits for a person. `expires_at` is in seconds since the epoch."""
+    """A call that waits for a person. `expires_at` is in seconds since the epoch.
+
+    `arguments` are those that will run, after every gate and validator, with secrets masked.
+    """
 
     id: str
     tool: str
     arguments: JsonValue
     prompt: str
     expires_at: float
+    changed: bool = False
+    """A gate or a validator changed a value, so `prompt` may speak of the caller's own."""
+    whole: Artifact | None = None
+    """Set if `arguments` or `prompt` is clipped: JSON that has both in full."""
 
 
 class Answer(Value):

@@ -63,6 +63,15 @@ def digest(value: Any) -> str:
     return hashlib.sha256(canonical_json(value).encode(errors="surrogatepass")).hexdigest()
 
 
+def whole_numbers(value: Any) -> Any:
+    """Write 1.0 as 1, since JSON Schema takes them for the same number."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def fnv_digest(value: Any) -> str:
     """Return the FNV-1a 64 hash of a JSON value's canonical text. It notices change, not forgery."""
     state = 0xCBF29CE484222325

@@ -15,6 +15,7 @@ from temporalio.client import (
 from temporalio.service import RPCError
 
 from ditto_runtime import Artifact, Artifacts, DisplayHint, DittoError, ToolDispatchResult
+from ditto_runtime._ask_text import escaped
 from ditto_workflows.agent._watching import CALLS, CallEvent
 
 from ._lines import Line, parts
@@ -97,7 +98,7 @@ class _Watcher:
         arguments = (
             "(long arguments)" if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
         )
-        named = f"{call.name} {_clipped(arguments)}"
+        named = escaped(f"{call.name} {_clipped(arguments)}")
         if result is None:
             self._last_begun = call.id
             out.note([("→ ", "cyan"), named])

@@ -1,7 +1,6 @@
 """Waits for a task, showing its stages on stderr and putting its asks to the user."""
 
 import asyncio
-import json
 import os
 import sys
 import termios
@@ -12,11 +11,13 @@ from typing import Any, TypeVar
 
 from temporalio.client import Client
 
+from ditto_activities import Settings
 from ditto_dev._blocked import find_block
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
+from ._asks import describe_ask, in_full, is_clipped
 from ._lines import Line
-from ._output import Output, dittoctl
+from ._output import Output
 from ._steps import Step, steps
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ async def follow(
     client: Client,
     handle: TaskHandle[T],
     tenant: str,
+    settings: Settings,
     *,
     own_worker: bool = False,
     before_ask: CatchUp | None = None,
@@ -41,7 +43,7 @@ async def follow(
     If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
     `before_ask` prints whatever else is due, which would otherwise land on the question.
     """
-    view = _View(out, handle, tenant, before_ask)
+    view = _View(out, handle, tenant, settings, before_ask)
     watching = asyncio.create_task(view.watch())
     blocked = asyncio.create_task(_watch_for_block(out, client, handle, own_worker))
     result = asyncio.create_task(handle.result())
@@ -82,18 +84,17 @@ def _describe_spent(spent: Spent) -> str:
     return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
 
 
-def describe_ask(approval: Approval, task_id: str, tenant: str) -> Line:
-    answers = [dittoctl(answer, task_id, approval.id, tenant=tenant) for answer in ("approve", "deny")]
-    return [
-        (f"{approval.tool} waits for approval: ", "bold yellow"),
-        f"{approval.prompt}\n  {json.dumps(approval.arguments, ensure_ascii=False)}",
-        *[(f"\n  {answer}", "dim") for answer in answers],
-    ]
-
-
 class _View:
-    def __init__(self, out: Output, handle: TaskHandle[Any], tenant: str, before_ask: CatchUp | None) -> None:
+    def __init__(
+        self,
+        out: Output,
+        handle: TaskHandle[Any],
+        tenant: str,
+        settings: Settings,
+        before_ask: CatchUp | None,
+    ) -> None:
         self._out, self._handle, self._tenant, self._before_ask = out, handle, tenant, before_ask
+        self._settings = settings
         self._began = time.monotonic()
         self._progress: Progress | None = None
         self._steps: list[Step] = []
@@ -167,10 +168,16 @@ class _View:
 
     async def _answer(self, approval: Approval) -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier answers nothing.
+        choices = "[y]es, [n]o, [a]lways for this tool"
+        if is_clipped(approval):
+            choices += ", [s]how all of it"
         while True:
-            self._out.stderr.write([("Allow it? [y]es, [n]o, [a]lways for this tool: ", "bold")], end="")
+            self._out.stderr.write([(f"Allow it? {choices}: ", "bold")], end="")
             line = await _read_line(self._out)
             word = line.strip().lower()
+            if word in ("s", "show"):
+                await self._show_in_full(approval)
+                continue
             with suppress(DittoError):  # Someone else answered first.
                 if word in ("y", "yes", "a", "always"):
                     await self._handle.approve(approval.id, remember="this_tool" if word[0] == "a" else None)
@@ -179,6 +186,14 @@ class _View:
                 elif line:
                     continue
             return
+
+    async def _show_in_full(self, approval: Approval) -> None:
+        try:
+            whole = await in_full(approval, self._settings, self._tenant)
+        except DittoError as error:
+            self._out.note(f"{error.code}: {error.message}", "red")
+            return
+        self._out.note(describe_ask(whole, self._handle.id, self._tenant, full=True))
 
 
 async def _read_line(out: Output) -> str:

@@ -64,6 +64,7 @@ class Session:
             self.ditto.client,
             handle,
             self.flags.tenant,
+            self.connection.settings,
             own_worker=self.own_worker,
             before_ask=self.before_ask,
         )

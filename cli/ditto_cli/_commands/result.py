@@ -36,7 +36,9 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None) -> Payl
                 from .._follow import follow
 
                 out.if_interrupted = f"Task {id} goes on."
-                value = await follow(out, task.connection.client, task.handle, tenant)
+                value = await follow(
+                    out, task.connection.client, task.handle, tenant, task.connection.settings
+                )
             else:
                 value = await task.handle.result()
         except TaskStopped as stopped:

@@ -1,19 +1,22 @@
 """`dittoctl status`."""
 
+import click
+
 from .._options import Payload, command, load_option, task_argument
 from .._output import Output
 
 
 @command("status")
+@click.option("--full", is_flag=True, help="Show each waiting call whole, however long it is.")
 @load_option
 @task_argument
-async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Payload:
+async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full: bool) -> Payload:
     """Show a task's status, its stages and the asks that wait."""
     from ditto_dev._blocked import find_block
     from ditto_runtime import DittoError
 
+    from .._asks import describe_ask, in_full
     from .._connect import cancelling
-    from .._follow import describe_ask
     from .._steps import steps
     from .._tasks import existing
 
@@ -34,11 +37,14 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
         except DittoError as error:
             if problem is None:
                 out.note(error.message, "yellow")
+    if progress and full:
+        asks = [await in_full(each, task.connection.settings, tenant) for each in progress.approvals]
+        progress = progress.model_copy(update={"approvals": tuple(asks)})
     if progress:
         for step in steps(progress.stages, running=running):
             out.say(step.line)
         for approval in progress.approvals if running else ():
-            out.say(describe_ask(approval, id, tenant))
+            out.say(describe_ask(approval, id, tenant, full=full))
     if problem:
         out.say(f"{problem.code}: {problem.message}", "red")
     if running and not task.served:

@@ -1,8 +1,14 @@
-"""Takes one call through a worker's gates, its tenant's grants and the answers that it has so far."""
+"""Takes one call through a worker's gates, its tenant's grants and the answers that it has so far.
+
+Every gate rules before anyone is asked. So nobody is asked about a call that a gate denies, and each ask is about
+the arguments that will run.
+"""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from pydantic import JsonValue
@@ -24,15 +30,17 @@ from ditto_runtime import (
 )
 from ditto_runtime._gates import Resolution, Verdict
 from ditto_runtime._nodes import Step, ToolRequest
-from ditto_runtime._values import fnv_digest
+from ditto_runtime._tool import Prepared
+from ditto_runtime._values import fnv_digest, whole_numbers
 
 from .._services import Services
 from ..stores._grants import Grant
+from ..stores._memos import Memos
+from ._asks import Asks, Denial
 from ._outputs import clip
-from ._running import bounded
+from ._running import bounded, crash
 
 _GATE_SECONDS = 60
-_SHOWN_BYTES = 8000
 _REASON_CHARACTERS = 2000
 _RANK: dict[Verdict, int] = {"allow": 0, "ask_allowed": 0, "allow_modified": 1}
 _REFUSED = 2
@@ -51,6 +59,15 @@ class MustAsk(Exception):
         self.approval = approval
 
 
+@dataclass(frozen=True)
+class _Ruled:
+    """A gate's ruling, and the arguments that the gate was given."""
+
+    gate: str
+    arguments: JsonValue
+    ruling: Allow | Deny | Modify | Ask
+
+
 @dataclass
 class Gating:
     """`decision` is the call's one record: the first of the highest rank, or None if no gate spoke."""
@@ -61,6 +78,8 @@ class Gating:
     tool: Tool
     context: ToolContext
     decision: GateDecision | None = None
+    _original: JsonValue = field(default=None, init=False)
+    _prepared: Prepared | None = field(default=None, init=False)
 
     @property
     def gates(self) -> list[Gate]:
@@ -74,97 +93,161 @@ class Gating:
 
         `also` are the engine's gates for this one call. They come last, and bind `controller_only` tools too.
         """
-        self._original = call
+        self._original, rulings = call.arguments, []
         for gate in (*self.gates, *also):
-            call = await self._pass(gate, call)
-        return call.arguments
+            if ruled := await self._evaluate(gate, call):
+                rulings.append(ruled)
+                if isinstance(ruled.ruling, Modify):
+                    call = call.model_copy(update={"arguments": ruled.ruling.arguments})
+        if not (rulings or self._chosen or self.request.resolutions):
+            return call.arguments  # Nobody will be shown them.
+        self._prepared = prepared = await self._prepare(call.arguments)
+        for ruled in rulings:
+            if isinstance(ruled.ruling, Ask):
+                await self._settle(ruled, ruled.ruling, prepared)
+            elif isinstance(ruled.ruling, Allow):
+                self._record("allow", ruled, "middleware", ruled.ruling.reason)
+        for answer in self.request.resolutions:
+            if (
+                answer.verdict == "ask_denied"
+            ):  # The gate has stopped asking, say because the hour has changed.
+                self._record(
+                    "ask_denied", _Ruled("ask", call.arguments, Deny("")), "ask_resolver", answer.reason
+                )
+        self.context.set_extension(prepared)
+        return prepared.input
 
     def as_run(self, admitted: JsonValue) -> JsonValue:
         """Give what `admit` returned as the tool sees it. It equals the caller's own unless a value changed."""
-        return admitted
+        prepared = self._prepared
+        if prepared is None or prepared.input != admitted:
+            with _users_code():
+                prepared = self.tool._prepare(admitted)
+        own = admitted if self._original is None else self._original
+        return prepared.shown if self._differs(prepared, own) else own
 
-    async def _pass(self, gate: Gate, call: ToolCall) -> ToolCall:
+    @cached_property
+    def _asks(self) -> Asks:
+        return Asks(
+            Memos(self.services.stores.memory, self.step), self.context.artifacts, self.step, self.tool
+        )
+
+    async def _evaluate(self, gate: Gate, call: ToolCall) -> _Ruled | None:
         try:
             ruling = await bounded(
                 lambda: gate.evaluate(call.model_copy(deep=True), self.context), _GATE_SECONDS
             )
         except ToolError as error:
             ruling = Deny(f"gate {gate.name} failed: {error.message}")
-        match ruling:
-            case None:
-                pass
-            case Allow():
-                self._record("allow", gate.name, "middleware", ruling.reason, ruling.matched_pattern)
-            case Deny():
-                self._record("deny", gate.name, "middleware", ruling.reason, ruling.matched_pattern)
-            case Modify():
-                self._record("allow_modified", gate.name, "middleware", ruling.reason, ruling.matched_pattern)
-                self.services.tools.check(self.tool, ruling.arguments)
-                return call.model_copy(update={"arguments": ruling.arguments})
-            case Ask():
-                await self._ask(gate, call, ruling)
-            case _:
-                raise DittoError(
-                    "INVALID_GATE", f"Gate {gate.name} must return Allow, Deny, Modify, Ask or None."
-                )
-        return call
-
-    async def _ask(self, gate: Gate, call: ToolCall, ask: Ask) -> None:
-        # An answer is for these arguments to this tool. If either changes while the ask waits, it is asked anew.
-        id = digest(
-            [self.step.task, self.step.path, gate.name, self.tool._descriptor_sha256(), call.arguments]
-        )[:12]
-        grants = self.services.stores.grants(self.step.tenant)
-        answer = next((each for each in self.request.resolutions if each.id == id), None)
-        if answer is None:
-            standing = [
-                grant
-                for grant in await grants.load(call.name)
-                if grant.covers(call.name, call.arguments) and grant.fits(self.tool)
-            ]
-            if standing:
-                grant = max(standing, key=lambda grant: grant.verdict == "Deny")
-                verdict: Verdict = "allow" if grant.verdict == "Allow" else "deny"
-                self._record(verdict, gate.name, "context", f"grant {grant.id}", ask.matched_pattern)
-                return
-            if self.request.interactive:
-                raise MustAsk(await self._approval(id, call, ask))
-            answer = Resolution(id=id, verdict="ask_unresolved")
-        if answer.remember:
-            scope = "this_tool" if answer.remember == "this_tool" else {"this_call": {"args": call.arguments}}
-            allowed = answer.verdict == "ask_allowed"
-            await grants.save(
-                Grant.of(self.tool, "Allow" if allowed else "Deny", scope, _now_ms(), answer.reason)
+        if ruling is None:
+            return None
+        if not isinstance(ruling, Allow | Deny | Modify | Ask):
+            raise DittoError(
+                "INVALID_GATE", f"Gate {gate.name} must return Allow, Deny, Modify, Ask or None."
             )
+        ruled = _Ruled(gate.name, call.arguments, ruling)
+        if isinstance(ruling, Deny):
+            self._record("deny", ruled, "middleware", ruling.reason)
+        if isinstance(ruling, Modify):
+            self._record("allow_modified", ruled, "middleware", ruling.reason)
+            with _users_code():
+                self.services.tools.check(self.tool, ruling.arguments)
+        return ruled
+
+    async def _prepare(self, admitted: JsonValue) -> Prepared:
+        """Validate for the run. A default factory or a validator keeps the value that a person was shown."""
+        answered = await self._asks.answered(self.request.resolutions)
+        # Gates that have changed their mind ask again. Those that do so each time, to add a timestamp say, would
+        # never get to run, so then the latest answer stands.
+        if len({digest(shown.admitted) for shown in answered}) > 1:
+            admitted = answered[-1].admitted
+        earlier = answered[-1].arguments if answered and answered[-1].admitted == admitted else None
+        with _users_code():
+            return self.tool._prepare(admitted, earlier)
+
+    def _differs(self, prepared: Prepared, arguments: JsonValue) -> bool:
+        """Tell whether the tool gets other values than `arguments` say. Defaults and spellings do not count."""
+        if _equal(prepared.effective, arguments):
+            return False
+        if not _equal(prepared.effective, prepared.input):
+            return True
+        with _users_code():  # A gate may only have spelled out a default.
+            unmodified = self.tool._prepare(arguments)
+        return not (_equal(unmodified.effective, arguments) and _equal(unmodified.shown, prepared.shown))
+
+    async def _settle(self, ruled: _Ruled, ask: Ask, prepared: Prepared) -> None:
+        """Find the answer to one gate's ask, or raise `MustAsk`."""
+        id = self._asks.id(ruled.gate, [prepared.input, prepared.shown])
+        answer = self._answer(id, ruled, prepared)
+        if answer is None:
+            grant = await self._grant(ruled, prepared)
+            if grant and grant.verdict == "Deny":
+                self._record("deny", ruled, "context", f"grant {grant.id}")
+            if self._chosen and (denial := await self._asks.denial(self._spellings(prepared))):
+                self._record(
+                    "ask_denied", _Ruled(denial.gate, ruled.arguments, ask), "ask_resolver", denial.reason
+                )
+            if grant:
+                self._record("allow", ruled, "context", f"grant {grant.id}")
+                return
+            # A refusal stands even if the call has changed since.
+            answer = next((each for each in self.request.resolutions if each.verdict != "ask_allowed"), None)
+        if answer is None and self.request.interactive:
+            changed = self._differs(prepared, self._original)
+            raise MustAsk(await self._asks.open(id, ask, prepared, changed=changed))
+        answer = answer or Resolution(id=id, verdict="ask_unresolved")
+        await self._remember(answer, ruled, prepared)
         source = "ask_resolver" if answer.verdict in ("ask_allowed", "ask_denied") else "engine"
-        self._record(answer.verdict, gate.name, source, answer.reason, ask.matched_pattern)
+        self._record(answer.verdict, ruled, source, answer.reason)
 
-    async def _approval(self, id: str, call: ToolCall, ask: Ask) -> Approval:
-        shown = call.arguments
-        if len(text := call.model_dump_json()) > _SHOWN_BYTES:
-            shown = {
-                "stored_call": (await self.context.artifacts.put(text)).sha256,
-                "start": text[:_SHOWN_BYTES],
-            }
-        return Approval(
-            id=id,
-            tool=call.name,
-            arguments=shown,
-            prompt=clip(ask.prompt),
-            expires_at=time.time() + ask.timeout,
-        )
+    def _answer(self, id: str, ruled: _Ruled, prepared: Prepared) -> Resolution | None:
+        ids = [id]
+        if not self._differs(prepared, ruled.arguments):
+            ids.append(self._asks.id(ruled.gate, ruled.arguments))  # What the first release showed.
+        return next((each for each in self.request.resolutions if each.id in ids), None)
 
-    def _record(
-        self, verdict: Verdict, rule: str, source: Any, reason: str | None, pattern: str | None
-    ) -> None:
+    async def _grant(self, ruled: _Ruled, prepared: Prepared) -> Grant | None:
+        standing = [
+            grant
+            for grant in await self.services.stores.grants(self.step.tenant).load(self.tool.name)
+            if grant.covers(self.tool.name, ruled.arguments)
+            and grant.fits(self.tool)
+            and grant.pinned_arguments in (None, digest(prepared.effective))
+        ]
+        return max(standing, key=lambda grant: grant.verdict == "Deny", default=None)
+
+    async def _remember(self, answer: Resolution, ruled: _Ruled, prepared: Prepared) -> None:
+        allowed = answer.verdict == "ask_allowed"
+        if answer.remember:
+            scope = (
+                "this_tool" if answer.remember == "this_tool" else {"this_call": {"args": ruled.arguments}}
+            )
+            grant = Grant.of(self.tool, "Allow" if allowed else "Deny", scope, _now_ms(), answer.reason)
+            if allowed and answer.remember == "this_call":
+                grant = grant.model_copy(update={"pinned_arguments": digest(prepared.effective)})
+            await self.services.stores.grants(self.step.tenant).save(grant)
+        if self._chosen and answer.verdict == "ask_denied":
+            await self._asks.deny(self._spellings(prepared), Denial(gate=ruled.gate, reason=answer.reason))
+
+    @property
+    def _chosen(self) -> bool:
+        return self.request.allow is not None
+
+    def _spellings(self, prepared: Prepared) -> list[JsonValue]:
+        """A call is equal if the model wrote the same, or if the same would run."""
+        with _users_code():
+            return [whole_numbers(self._original), whole_numbers(self.tool._essence(prepared.input))]
+
+    def _record(self, verdict: Verdict, ruled: _Ruled, source: Any, reason: str | None) -> None:
         rank = _RANK.get(verdict, _REFUSED)
-        reason, pattern = (text and clip(str(text), _REASON_CHARACTERS) for text in (reason, pattern))
+        texts = reason, ruled.ruling.matched_pattern
+        reason, pattern = (text and clip(str(text), _REASON_CHARACTERS) for text in texts)
         if self.decision is None or rank > _RANK.get(self.decision.verdict, _REFUSED):
             self.decision = GateDecision(
-                tool=self._original.name,
-                args_digest=fnv_digest(self._original.arguments),
+                tool=self.tool.name,
+                args_digest=fnv_digest(self._original),
                 verdict=verdict,
-                rule_id=rule,
+                rule_id=ruled.gate,
                 rule_source=source,
                 matched_pattern=pattern,
                 reason=reason,
@@ -172,6 +255,21 @@ class Gating:
             )
         if rank == _REFUSED:
             raise ToolError(_REFUSALS[verdict] + (f": {reason}" if reason else "."), kind="Permission")
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """A validator may raise anything."""
+    try:
+        yield
+    except (ToolError, DittoError):
+        raise
+    except Exception as error:
+        raise crash(error) from None
+
+
+def _equal(one: JsonValue, other: JsonValue) -> bool:
+    return digest(whole_numbers(one)) == digest(whole_numbers(other))
 
 
 def _now_ms() -> int:

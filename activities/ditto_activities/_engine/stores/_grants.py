@@ -21,6 +21,8 @@ class Grant(Value):
     pinned_sha256: str | None = None
     created_at_ms: int
     note: str | None = None
+    pinned_arguments: str | None = None
+    """The SHA-256 of what the gates and validators made of the call when a person allowed it."""
 
     @classmethod
     def of(

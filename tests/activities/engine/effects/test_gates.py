@@ -105,8 +105,7 @@ async def test_the_client_answers(ditto, layout):
     with pytest.raises(DittoError, match="NOT_WAITING"):
         await handle.deny(ask.id)
     await handle.deny((await asked(handle)).id, reason="too much")
-    await handle.approve((await asked(handle)).id)
-    results = await handle.result()
+    results = await handle.result()  # Nobody is asked about the call that the second gate denies.
     assert [ruled(result) for result in results] == [
         ("allow_modified", "first", "middleware"),
         ("ask_denied", "first", "ask_resolver"),

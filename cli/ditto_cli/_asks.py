@@ -1,0 +1,47 @@
+"""Shows an ask. A model wrote much of it, so each part stays on its own line and hides nothing."""
+
+import json
+
+from ditto_activities import Settings, Stores
+from ditto_runtime import Approval, Artifact
+from ditto_runtime._ask_text import ARGUMENT_BYTES, clipped, escaped, size
+
+from ._lines import Line
+from ._output import dittoctl
+
+
+def describe_ask(approval: Approval, task_id: str, tenant: str, *, full: bool = False) -> Line:
+    """With `full`, the ask has come from `in_full`, and nothing is cut."""
+    arguments = approval.arguments if full or approval.whole else clipped(approval.arguments)
+    text = escaped(json.dumps(arguments, ensure_ascii=False))
+    notes = []
+    if approval.changed:
+        notes.append("A gate or a validator changed the call. These arguments are the ones that will run.")
+    if not full and is_clipped(approval):
+        notes.append(f"Clipped. See all of it with: {dittoctl('status', task_id, '--full', tenant=tenant)}")
+    answers = [dittoctl(answer, task_id, approval.id, tenant=tenant) for answer in ("approve", "deny")]
+    return [
+        (f"{approval.tool} waits for approval: ", "bold yellow"),
+        f"{escaped(approval.prompt)}\n  {text}",
+        *[(f"\n  {note}", "yellow") for note in notes],
+        *[(f"\n  {answer}", "dim") for answer in answers],
+    ]
+
+
+def is_clipped(approval: Approval) -> bool:
+    return approval.whole is not None or clipped(approval.arguments) != approval.arguments
+
+
+async def in_full(approval: Approval, settings: Settings, tenant: str) -> Approval:
+    """Fetch what history had no room for."""
+    stored: Artifact | str | None = approval.whole
+    match approval.arguments:
+        # So the first release gave a long call. A model cannot imitate it, since that size now comes with `whole`.
+        case {"stored_call": str(sha256)} if stored is None and size(approval.arguments) > ARGUMENT_BYTES:
+            stored = sha256
+    if stored is None:
+        return approval
+    async with await Stores.open(settings) as stores:
+        whole = json.loads(await stores.artifacts(tenant).get(stored))
+    prompt = whole.get("prompt", approval.prompt)
+    return approval.model_copy(update={"arguments": whole["arguments"], "prompt": prompt, "whole": None})
