@@ -97,6 +97,8 @@ class McpServer(BaseModel):
     idempotent: tuple[str, ...] = ()
     """Every tool that is neither `read` nor `idempotent` is `once`."""
     requires_approval: tuple[str, ...] = ()
+    errors_are_refusals: bool = False
+    """The server reports an error only if the call changed nothing. Otherwise an error leaves an effect unknown."""
     connect_seconds: float = Field(default=60, gt=0, le=3600)
     timeout_seconds: float = Field(default=300, gt=0, lt=24 * 3600)
 

@@ -4,10 +4,13 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Annotated
 
+from mcp import MCPError
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import INVALID_PARAMS, ToolAnnotations
+from pydantic import Field
 
 folder = Path(sys.argv[1])
 server = MCPServer("shop", log_level="ERROR")
@@ -47,6 +50,17 @@ def revise() -> str:
     server.remove_tool("order")
     server.add_tool(order, description="Order an item, and a few more.")
     return "revised"
+
+
+@server.tool()
+def accept(item: str) -> Annotated[str, Field(json_schema_extra={"pattern": "^(a|aa)+$"})]:
+    """Take a delivery, and then go wrong."""
+    log(f"accept {item}")
+    if item == "raise":
+        raise ToolError("The printer is out of paper.")
+    if item == "params":
+        raise MCPError(INVALID_PARAMS, "The receipt is invalid.")
+    return item
 
 
 @server.tool()

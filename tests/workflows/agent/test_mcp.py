@@ -93,6 +93,34 @@ async def test_stdio_calls_have_receipts_and_leave_no_process(serve, settings, m
     assert scheduled == {"", "INFER.REASONING.SAMPLE", "INTERACTION.ACT.MCP"}
 
 
+async def test_an_error_proves_nothing_unless_the_operator_says_so(serve, settings, model, tmp_path):
+    near = "a" * 80 + "!"
+    items = ["raise", "raise", "params", "params", near, "aa"]
+    servers = {"plain": {}, "declared": {"errors_are_refusals": True}}
+    for name, server in servers.items():
+        (tmp_path / name).mkdir()
+        server |= {"command": [*SERVER, str(tmp_path / name)], "tools": ["accept"]}
+
+    def reply(request):
+        done = len(results_in(request))
+        return calls((request.tools[0], {"item": items[done]})) if done < len(items) else "Done."
+
+    model.script = reply
+    async with serve(settings=having(settings, **servers)) as ditto:
+        results = await asyncio.gather(ask(ditto, "plain", layout="staged"), ask(ditto, "declared"))
+        plain, declared = [[status for status, _ in await outcomes(ditto, each)] for each in results]
+    assert (plain, logged(tmp_path / "plain", "accept")) == (
+        [*["unknown"] * 5, "success"],
+        ["raise", "params", near, "aa"],
+    )
+    assert (declared, logged(tmp_path / "declared", "accept")) == (
+        [*["failed"] * 4, "unknown", "success"],
+        items,
+    )
+    told = results_in([each for each in model.requests if each.tools == ["plain__accept"]][-1])
+    assert ("out of paper" in told[0], "does not fit its output schema" in told[4]) == (True, True)
+
+
 async def test_streamable_http_with_a_token_a_gate_and_an_outage(
     serve, settings, model, tmp_path, monkeypatch
 ):

@@ -1,4 +1,4 @@
-"""JSON Schema Draft 07, with no network."""
+"""JSON Schema, with no network and a time limit on patterns."""
 
 from itertools import islice
 from typing import Any
@@ -7,29 +7,35 @@ from typing import Any
 class Schema:
     """A schema that checks values. A `$ref` resolves only within it, or to a standard metaschema."""
 
-    def __init__(self, schema: Any) -> None:
-        """Raise ValueError if `schema` is not Draft 07."""
-        import jsonschema
-        import referencing
+    def __init__(self, schema: Any, *, draft_07: bool = True) -> None:
+        """Raise ValueError if `schema` is not Draft 07, or else 2020-12."""
+        from jsonschema import SchemaError
+
+        from .._json_schema import check_schema, validator
 
         try:
-            jsonschema.Draft7Validator.check_schema(schema)
-        except jsonschema.SchemaError as error:
+            check_schema(schema, draft_07=draft_07)
+        except SchemaError as error:
             raise ValueError(f"{error.json_path}: {_short(error.message)}") from None
-        # Without a registry of our own, jsonschema fetches remote references.
-        self._validator = jsonschema.Draft7Validator(schema, registry=referencing.Registry())
+        self._validator = validator(schema, draft_07=draft_07)
 
     def problems(self, value: Any) -> list[str]:
         """Describe the first few ways in which `value` does not fit."""
         from jsonschema.exceptions import best_match
         from referencing.exceptions import Unresolvable
 
+        from .._json_schema import PatternTimeout, pattern_time_limit
+
         try:
-            errors = [best_match([error]) or error for error in islice(self._validator.iter_errors(value), 5)]
+            with pattern_time_limit():
+                found = list(islice(self._validator.iter_errors(value), 5))
+        except PatternTimeout as error:
+            return [_short(str(error))]
         except Unresolvable as error:
             return [f"the schema refers to {error.ref}, which is not inside it"]
         except RecursionError:
             return ["the value or the schema nests too deeply"]
+        errors = [best_match([error]) or error for error in found]
         return [f"{error.json_path}: {_short(error.message)}" for error in errors]
 
 

@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from ditto_runtime import DittoError
@@ -165,10 +166,12 @@ async def _connected(server: McpServer, variables: dict[str, str]) -> AsyncItera
     from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
+    # `RemoteTool` checks results, since the SDK runs an output schema's patterns with no time limit.
+    connect = partial(Client, cache=None, validate_tool_results=False)
     if server.url is None:
         program, *arguments = server.command
         started = StdioServerParameters(command=program, args=arguments, env=variables, cwd=server.cwd)
-        async with Client(stdio_client(started, sys.__stderr__ or sys.stderr), cache=None) as client:
+        async with connect(stdio_client(started, sys.__stderr__ or sys.stderr)) as client:
             yield client
         return
     headers = {}
@@ -179,8 +182,8 @@ async def _connected(server: McpServer, variables: dict[str, str]) -> AsyncItera
     timeout = httpx2.Timeout(server.connect_seconds, read=None)
     async with (
         httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=not local) as http,
-        Client(
-            streamable_http_client(server.url, http_client=http, max_sse_event_size=64 * 2**20), cache=None
+        connect(
+            streamable_http_client(server.url, http_client=http, max_sse_event_size=64 * 2**20)
         ) as client,
     ):
         yield client

@@ -19,10 +19,11 @@ from ditto_runtime import (
 )
 from ditto_runtime._decisions import McpTool
 from ditto_runtime._messages import Part
-from ditto_runtime._tool_output import json_text
+from ditto_runtime._tool_output import ToolErrorKind, json_text
 
 from .._services import Services
 from ..effects._registry import Registry
+from ..effects._schemas import Schema
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
@@ -45,6 +46,10 @@ class RemoteTool(Tool):
             self.effect = "read"
         elif _matches(where.name, server.idempotent):
             self.effect = "idempotent"
+        # The official SDK reports a tool's uncaught exception as `isError` or, for a ValidationError, as invalid
+        # params. Either may come after the effect.
+        refuses = self.effect == "read" or server.errors_are_refusals
+        self._reported: ToolErrorKind = "Execution" if refuses else "Io"
 
     def schema(self) -> ToolSchema:
         return self._recorded
@@ -75,12 +80,19 @@ class RemoteTool(Tool):
             refused = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
             raise ToolError(
                 f"{server}:{name} failed: {connection.explain(error)}.",
-                kind="Execution" if refused else "Io",
+                kind=self._reported if refused else "Io",
                 code="MCP_TOOL_ERROR",
             ) from None
         output = await _output(result, context.artifacts)
         if result.is_error:
-            raise ToolError(output.text_content() or "The tool gave no reason.", code="MCP_TOOL_ERROR")
+            reason = output.text_content() or "The tool gave no reason."
+            raise ToolError(reason, kind=self._reported, code="MCP_TOOL_ERROR")
+        if problems := _output_problems(result, listed[name].output_schema):
+            raise ToolError(
+                f"{server}:{name} ran, but its result does not fit its output schema: {'; '.join(problems)}.",
+                kind="Io",
+                code="MCP_TOOL_ERROR",
+            )
         return output
 
 
@@ -102,6 +114,16 @@ def describe_tool(server: str, listed: "ListedTool") -> ToolSchema:
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _output_problems(result: "CallToolResult", schema: dict[str, Any] | None) -> list[str]:
+    if schema is None:
+        return []
+    try:
+        checked = Schema(schema, draft_07="draft-0" in str(schema.get("$schema")))
+    except ValueError as error:
+        return [f"the schema is faulty at {error}"]
+    return checked.problems(result.structured_content)
 
 
 async def _output(result: "CallToolResult", artifacts: Artifacts) -> ToolOutput:

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 import pydantic_core
-from jsonschema import Draft7Validator, Draft202012Validator
+import regex
 from jsonschema.exceptions import UnknownType
-from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from .._json_schema import PatternTimeout, pattern_time_limit, validator
 from ._json import dump, find_json
 
 Schema = dict[str, Any]
@@ -95,6 +95,7 @@ def _close(node: Schema, bounds: bool) -> Schema:
     return {"properties": properties, "required": list(properties), "additionalProperties": False}
 
 
+@pattern_time_limit()
 def bare_json(text: str, schema: Schema) -> str:
     """Return the JSON in a reply, or the reply as it is if it holds none.
 
@@ -142,9 +143,10 @@ def _resolve(node: Any, root: Schema) -> Schema:
 
 
 def _fits(value: Any, node: Any, root: Schema) -> bool:
-    dialect = Draft7Validator if "draft-07" in root.get("$schema", "") else Draft202012Validator
+    checker = validator(root, draft_07="draft-07" in root.get("$schema", ""))
     try:
-        # The empty registry keeps a remote `$ref` from being fetched.
-        return dialect(root, registry=Registry()).evolve(schema=node).is_valid(value)
-    except (Unresolvable, UnknownType, re.error):
+        return bool(checker.evolve(schema=node).is_valid(value))
+    except PatternTimeout:
+        return False
+    except (Unresolvable, UnknownType, regex.error):
         return True

@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from ditto_activities._engine.effects._schemas import Schema
+from ditto_activities._engine.models._structured import bare_json
 from tests.support import shared_data
 
 
@@ -38,6 +39,49 @@ def test_a_reference_is_never_fetched(tmp_path):
 def test_a_faulty_schema_is_refused(schema):
     with pytest.raises(ValueError, match=r"^\$\."):
         Schema(schema)
+
+
+SLOW, NEAR = r"^(a|aa)+$", "a" * 80 + "!"
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"pattern": r"^([A-Za-z]+ ?)+$"}, "Maximiliane Alexandra Featherstonehaugh Example Jr."),
+        ({"not": {"pattern": SLOW}}, NEAR),
+        ({"propertyNames": {"pattern": SLOW}}, {NEAR: 1}),
+        ({"patternProperties": {SLOW: {}}}, {NEAR: 1}),
+        ({"additionalProperties": False, "patternProperties": {SLOW: {}}}, {NEAR: 1}),
+        ({"items": {"not": {"pattern": SLOW}}}, ["a" * 22 + "!"] * 100_000),
+        (
+            {"$schema": "http://json-schema.org/draft-07/schema#", "items": {"$ref": "#"}, "pattern": SLOW},
+            [NEAR],
+        ),
+    ],
+)
+def test_a_near_match_is_refused_and_does_not_hang(schema, value):
+    [problem] = Schema(schema).problems(value)
+    assert "does not match" in problem
+
+
+def test_choosing_among_a_replys_values_does_not_hang():
+    schema = {"type": "object", "properties": {"name": {"pattern": SLOW}}}
+    assert bare_json(f'{{"name": "aa"}} or {{"name": "{NEAR}"}}', schema) == '{"name": "aa"}'
+
+
+@pytest.mark.parametrize(
+    ("schema", "fitting", "other"),
+    [
+        ({"pattern": r"^(?=.*\d)(?!0).+(?<!-)$"}, "a1", "a1-"),
+        ({"pattern": r"^(?P<q>['\"]).*\1\Z"}, "'a'", "'a\""),
+        ({"pattern": r"^\w+$"}, "José", "J J"),
+        ({"pattern": r"^\p{L}+$"}, "José", "J1"),
+        ({"pattern": "^/users/{id}$"}, "/users/{id}", "/users/"),
+        ({"multipleOf": 0.01}, 19.99, 19.999),
+    ],
+)
+def test_what_fits(schema, fitting, other):
+    assert (Schema(schema).problems(fitting), len(Schema(schema).problems(other))) == ([], 1)
 
 
 def test_problems_are_few_and_short():

@@ -1,0 +1,111 @@
+"""jsonschema's validators, with a time limit on patterns and with decimal arithmetic for `multipleOf`.
+
+`re` cannot be interrupted, and can take years over a near match. `regex` reads the same patterns, and stops in time.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import cache, lru_cache
+from typing import Any
+
+import attrs
+import regex
+from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker, ValidationError, validators
+from referencing import Registry
+
+_PATTERN_SECONDS = 0.25
+_ESCAPE_OR_LITERAL_BRACE = regex.compile(r"\\[pPN]\{|\\.|\{(?!\d+\}|\d*,\d*\})")
+
+_seconds_left: ContextVar[float] = ContextVar("pattern_seconds_left")
+_formats = FormatChecker(())
+
+
+class PatternTimeout(Exception):
+    """It ends the whole check, since `not` would turn a mismatch into a pass."""
+
+
+def validator(schema: Any, *, draft_07: bool) -> Any:
+    """Give a validator of Draft 07, or else of 2020-12. Use it within `pattern_time_limit`."""
+    # Without a registry of our own, jsonschema fetches remote references.
+    return _limited(Draft7Validator if draft_07 else Draft202012Validator)(schema, registry=Registry())
+
+
+def check_schema(schema: Any, *, draft_07: bool) -> None:
+    """Raise jsonschema's `SchemaError` if the schema is faulty."""
+    (Draft7Validator if draft_07 else Draft202012Validator).check_schema(schema, format_checker=_formats)
+
+
+@contextmanager
+def pattern_time_limit() -> Iterator[None]:
+    """Let all matching in the block share one allowance of processor time."""
+    token = _seconds_left.set(_PATTERN_SECONDS)
+    try:
+        yield
+    finally:
+        _seconds_left.reset(token)
+
+
+@cache
+def _limited(dialect: Any) -> Any:
+    keywords = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+        "multipleOf": _multiple_of,
+        "unevaluatedProperties": lambda *_: None,  # Not enforced: jsonschema runs its patterns with `re`.
+    }
+    limited = validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
+    limited.evolve = attrs.evolve  # jsonschema's own goes back to a stock class wherever it meets `$schema`.
+    return limited
+
+
+@lru_cache(maxsize=512)
+def _compiled(pattern: str) -> regex.Pattern[str]:
+    """Escape braces that count nothing, as in `/users/{id}`. `regex` would read them as fuzzy matching."""
+    return regex.compile(
+        _ESCAPE_OR_LITERAL_BRACE.sub(lambda found: r"\{" if found[0] == "{" else found[0], pattern)
+    )
+
+
+@_formats.checks("regex", regex.error)
+def _is_pattern(text: object) -> bool:
+    return not isinstance(text, str) or bool(_compiled(text))
+
+
+def _search(pattern: str, text: str) -> bool:
+    compiled, left, began = _compiled(pattern), _seconds_left.get(), time.thread_time()
+    try:
+        return compiled.search(text, timeout=max(left, 0), concurrent=False) is not None
+    except TimeoutError:
+        raise PatternTimeout(f"{text!r} does not match {pattern!r} within {_PATTERN_SECONDS} s") from None
+    finally:
+        _seconds_left.set(left - (time.thread_time() - began))
+
+
+def _pattern(checker: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _search(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _pattern_properties(checker: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    for key in value if isinstance(value, dict) else ():
+        for pattern in patterns:
+            if _search(pattern, key):
+                yield from checker.descend(value[key], patterns[pattern], path=key, schema_path=pattern)
+
+
+def _additional_properties(checker: Any, allowed: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        patterns = schema.get("patternProperties", ())
+        rest = {key: item for key, item in value.items() if not any(_search(each, key) for each in patterns)}
+        named = {"properties": schema.get("properties", {})}
+        yield from Draft7Validator.VALIDATORS["additionalProperties"](checker, allowed, rest, named)
+
+
+def _multiple_of(checker: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In binary, 19.99 is no multiple of 0.01."""
+    if checker.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield from Draft7Validator.VALIDATORS["multipleOf"](checker, step, value, schema)
