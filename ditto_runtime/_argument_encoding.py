@@ -9,12 +9,12 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, JsonValue, RootModel
 from pydantic_core import to_jsonable_python
 
-from ._fields import MASK, MISSING, config_of, fields_of, is_record, is_secret, item_of, keys_of
+from ._fields import MASK, MISSING, SCALARS, config_of, fields_of, is_record, is_secret, item_of, keys_of
 from ._values import canonical_json
 
 BINARY = "ditto+base64:"
@@ -23,6 +23,8 @@ BINARY = "ditto+base64:"
 
 def encode(value: Any, written: Any = MISSING) -> JsonValue:
     """`written` is what the serializer of an enclosing model made of the value."""
+    if type(value) in SCALARS and written is not MISSING:
+        return cast(JsonValue, written)
     if is_secret(value) and written in (MISSING, MASK, str(value)):
         return encode(value.get_secret_value())
     if written is MISSING:
@@ -45,8 +47,7 @@ def encode(value: Any, written: Any = MISSING) -> JsonValue:
         return str(value)
     if written is MISSING and isinstance(value, bytes | bytearray):
         return BINARY + base64.b64encode(value).decode()
-    plain: JsonValue = to_jsonable_python(value) if written is MISSING else written
-    return plain
+    return cast(JsonValue, to_jsonable_python(value) if written is MISSING else written)
 
 
 def with_bytes(data: Any) -> Any:
@@ -69,14 +70,14 @@ def _is_like(written: Any, kind: type[Any], value: Any) -> bool:
 
 
 def _record(value: Any, written: Any) -> JsonValue:
-    kind = type(value)
+    kind, is_model = type(value), isinstance(value, BaseModel)
     data = {} if written is MISSING else dict(written)
     renamed = {}
     for name, field in fields_of(kind).items():
         item, key = getattr(value, name, None), field.serialization_alias or name
-        if key not in data and not isinstance(value, BaseModel):
+        if key not in data and not is_model:
             key = name
-        given = not isinstance(value, BaseModel) or name in value.model_fields_set
+        given = not is_model or name in value.model_fields_set
         if field.init is False or (not given and (field.exclude or is_secret(item))):
             data.pop(key, None)  # The tool's own validation fills it in.
         elif field.exclude:
@@ -87,7 +88,7 @@ def _record(value: Any, written: Any) -> JsonValue:
         accepted = keys_of(kind, name, field)
         if key not in accepted or field.is_required():
             renamed[key] = accepted[0]
-    if isinstance(value, BaseModel):
+    if is_model:
         for key, item in (value.model_extra or {}).items():
             data[key] = encode(item, data.get(key, MISSING))
         if kind.model_computed_fields and config_of(kind).get("extra") != "forbid":

@@ -16,7 +16,7 @@ from pydantic import BaseModel, JsonValue, RootModel, TypeAdapter
 from pydantic_core import to_json, to_jsonable_python
 
 from ._argument_encoding import encode
-from ._fields import MASK, MISSING, fields_of, is_record, is_secret, item_of, keys_of
+from ._fields import MASK, MISSING, SCALARS, fields_of, is_record, is_secret, item_of, keys_of
 from ._values import canonical_json
 
 _Child = tuple[Any, Any, Any]
@@ -25,6 +25,8 @@ _Child = tuple[Any, Any, Any]
 
 def view(value: Any, sent: Any, *, shown: bool) -> JsonValue:
     """With `shown`, defaults are filled in and secrets masked. Without, the result is `sent` unless it was changed."""
+    if type(value) in SCALARS and type(value) is type(sent) and value == sent:
+        return cast(JsonValue, sent)
     if is_secret(value):
         return MASK if shown else view(value.get_secret_value(), sent, shown=False)
     if isinstance(value, RootModel):
@@ -97,7 +99,7 @@ def _leaf(value: Any, sent: Any, shown: bool) -> JsonValue:
     if isinstance(value, bytes):
         spellings = (base64.b64encode(value).decode(), base64.urlsafe_b64encode(value).decode(), value.hex())
         return unchanged if sent in spellings else encode(value)
-    if (type(value) is type(sent) and value == sent) or _reads_as(value, sent):
+    if _reads_as(value, sent):
         return unchanged
     if not isinstance(value, Iterator):  # Reading one would leave nothing for the tool.
         with suppress(ValueError):

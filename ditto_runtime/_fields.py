@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 MISSING: Any = object()
 """Stands for the JSON of a value that has none."""
 MASK = "**********"
+SCALARS = (str, int, float, bool, type(None))
 
 
 def is_record(value: object) -> bool:
@@ -16,7 +17,7 @@ def is_record(value: object) -> bool:
 
 
 def is_secret(value: object) -> bool:
-    return hasattr(value, "get_secret_value")
+    return hasattr(type(value), "get_secret_value")
 
 
 def fields_of(kind: Any) -> dict[str, FieldInfo]:
@@ -35,7 +36,9 @@ def config_of(kind: Any) -> dict[str, Any]:
 
 def keys_of(kind: Any, name: str, field: FieldInfo) -> list[str]:
     """List the keys from which validation reads a field. The first is the one in the schema."""
-    alias, config = field.validation_alias, config_of(kind)
+    if (alias := field.validation_alias) is None:
+        return [name]
+    config = config_of(kind)
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     keys = [choice for choice in choices if isinstance(choice, str) and config.get("validate_by_alias", True)]
     if not keys or config.get("validate_by_name") or config.get("populate_by_name"):

@@ -6,12 +6,12 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from pydantic import JsonValue
 
 from ditto_runtime import Absent, Applied, DittoError, Tool, ToolContext, ToolError, digest
 from ditto_runtime._nodes import Step
+from ditto_runtime._values import whole_numbers
 
 from .._attempts import Attempt
 from .._background import Background
@@ -79,7 +79,7 @@ class Effect:
             step=self.step.path,
             tool=self.tool.name,
             effect=self.tool.effect,
-            arguments_digest=digest(_whole_numbers(self.tool._essence(self.arguments))),
+            arguments_digest=digest(whole_numbers(self.tool._essence(self.arguments))),
             arguments=self.arguments,
             state="claimed",
             transcript=self.transcript,
@@ -298,12 +298,3 @@ def _conflict(receipt: Receipt) -> Exception:
 
 def _why_unknown(receipt: Receipt) -> str:
     return receipt.note or "The worker stopped before it stored a result."
-
-
-def _whole_numbers(value: Any) -> Any:
-    """Write 1.0 as 1, since JSON Schema takes them for the same number."""
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -99,8 +99,6 @@ class Gating:
                 rulings.append(ruled)
                 if isinstance(ruled.ruling, Modify):
                     call = call.model_copy(update={"arguments": ruled.ruling.arguments})
-        if not (rulings or self._chosen or self.request.resolutions):
-            return call.arguments  # Nobody will be shown them.
         self._prepared = prepared = await self._prepare(call.arguments)
         for ruled in rulings:
             if isinstance(ruled.ruling, Ask):
