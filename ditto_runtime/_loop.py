@@ -20,7 +20,7 @@ from ._nodes import TASK_CLAIM, ClaimRequest, key_digest, within_limit
 from ._pacing import Pacer
 from ._progress import PROGRESS, Progress, Stage
 from ._revisions import REVISION, require_revision
-from ._task import Claim, Resume, Spent, Stopped, Task, fingerprint
+from ._task import Claim, Resume, Spent, Stopped, Task, fingerprint, unsorted_fingerprints
 
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
@@ -89,6 +89,7 @@ class Run:
         return ClaimRequest(
             workflow=info.workflow_type,
             fingerprint=self.fingerprint,
+            unsorted=unsorted_fingerprints(info.workflow_type, self.task),
             revision=REVISION,
             max_graphs=self.wanted_max_graphs,
             first_run=FIRST_RUN in info.raw_memo and info.run_id == info.first_execution_run_id,

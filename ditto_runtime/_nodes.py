@@ -73,6 +73,8 @@ class Node(Generic[RequestT, ResultT]):
 class ClaimRequest(Value):
     workflow: str
     fingerprint: str
+    unsorted: tuple[str, ...] = ()
+    """For an input with sets: the first 16 digits of each fingerprint that the first release may have stored."""
     revision: int = 1
     """The newest that the workflow's worker knows."""
     max_graphs: int | None = None

@@ -9,11 +9,13 @@ from pydantic_core import to_jsonable_python
 
 from ._errors import DittoError
 from ._messages import Usage
+from ._sets import set_orders, sort_sets
 from ._values import Envelope, Value, digest
 
 InputT = TypeVar("InputT")
 
 _NAME = "[A-Za-z0-9_-]{1,80}"
+_SET_ORDERS = 120
 
 Name = Annotated[str, Field(pattern=f"^{_NAME}$")]
 Layout = Literal["staged", "inline"]
@@ -62,6 +64,7 @@ class Task(Value, Generic[InputT]):
     """The one argument of every Loop.
 
     `tenant` and `id` name one request for good. Running it again continues it; another `input` is refused.
+    Under a Schedule or a cron, each firing sees an `id` of its own, which starts with the given one.
     An input model may define `identity()`, returning JSON, to say which of its fields make the request.
     """
 
@@ -112,11 +115,27 @@ def workflow_id(tenant: str, task_id: str) -> str:
 
 def fingerprint(workflow: str, task: Task[InputT]) -> str:
     """Digest the fields that make a request. Defaults are left out, so that a model can gain fields."""
-    request: object = task.input
-    if callable(identity := getattr(request, "identity", None)):
-        request = identity()
-    elif isinstance(request, BaseModel):
-        request = request.model_dump(mode="json", exclude_defaults=True)
+    return _digest_request(workflow, task, sort_sets(_identity(sort_sets(task.input))))
+
+
+def unsorted_fingerprints(workflow: str, task: Task[InputT]) -> tuple[str, ...]:
+    """Give the start of each fingerprint that the first release, which did not sort sets, may have stored."""
+    # Once a model is dumped its sets are lists, so then it is the input that is put in each order.
+    orders = [*set_orders(_identity(task.input), _SET_ORDERS)] or [
+        _identity(each) for each in set_orders(task.input, _SET_ORDERS)
+    ]
+    return tuple(sorted({_digest_request(workflow, task, each)[:16] for each in orders}))
+
+
+def _identity(input: object) -> object:
+    if callable(identity := getattr(input, "identity", None)):
+        return identity()
+    if isinstance(input, BaseModel):
+        return input.model_dump(mode="json", exclude_defaults=True)
+    return input
+
+
+def _digest_request(workflow: str, task: Task[InputT], request: object) -> str:
     plain = to_jsonable_python(request, inf_nan_mode="strings")
     return digest({"version": 1, "workflow": workflow, "input": plain, "user_context": task.user_context})
 
