@@ -1,6 +1,7 @@
 """AES-GCM for everything that Temporal stores: payloads, failure messages and stack traces."""
 
 import base64
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -9,15 +10,20 @@ from typing import Any
 from temporalio import converter
 from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
-from temporalio.contrib.pydantic import PydanticPayloadConverter
 
 from ditto_runtime import DittoError
+from ditto_runtime._converter import PayloadConverter
 
 from .._settings import Settings
 
 _ENCODING = b"binary/ditto-aes-gcm"
 _KEY_ID = "encryption-key-id"
 _NONCE_BYTES = 12
+_MISSING_KEY = re.compile(
+    r"(History is encrypted with key|Key) \S+ (Add it to|in) DITTO_ENCRYPTION_KEYS[\w ]*\."
+)
+
+_log = logging.getLogger("ditto")
 
 
 def data_converter(settings: Settings | None = None) -> converter.DataConverter:
@@ -27,9 +33,26 @@ def data_converter(settings: Settings | None = None) -> converter.DataConverter:
         # No codec, since having one slows every workflow task.
         return converter.DataConverter(_KeylessPayloads, failure_converter_class=_KeylessFailures)
     return converter.DataConverter(
-        PydanticPayloadConverter,
+        PayloadConverter,
         payload_codec=_Codec(keys.get_secret_value()),
-        failure_converter_class=converter.DefaultFailureConverterWithEncodedAttributes,
+        failure_converter_class=_EncryptedFailures,
+    )
+
+
+def check_encrypts(used: converter.DataConverter, settings: Settings) -> None:
+    """Refuse a client that would write plain history although keys are set. A team's own codec is trusted."""
+    if settings.encryption_keys is None or isinstance(used.payload_codec, _Codec):
+        return
+    if used.payload_codec is None:
+        raise DittoError(
+            "INVALID_SETTINGS",
+            "DITTO_ENCRYPTION_KEYS is set, but this worker's client would write plain history. "
+            "Pass data_converter=ditto_activities.data_converter() to Client.connect.",
+        )
+    _log.warning(
+        "DITTO_ENCRYPTION_KEYS is set, but this worker's client has its own codec, %s. "
+        "History is encrypted only if that codec does it.",
+        type(used.payload_codec).__name__,
     )
 
 
@@ -73,7 +96,18 @@ class _Codec(converter.PayloadCodec):
             ) from None
 
 
-class _KeylessPayloads(PydanticPayloadConverter):
+class _EncryptedFailures(converter.DefaultFailureConverterWithEncodedAttributes):
+    """Leaves the name of a missing key readable. Temporal reports a failed query by its plain message alone."""
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: converter.PayloadConverter, failure: Failure
+    ) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        if isinstance(exception, MissingKey):
+            failure.message = str(exception)
+
+
+class _KeylessPayloads(PayloadConverter):
     """Explains an encrypted payload, where Temporal would only call its encoding unknown."""
 
     def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
@@ -105,6 +139,12 @@ def refuse_encrypted(payload: Payload) -> None:
         raise MissingKey(
             f"History is encrypted with key {name!r}. Add it to DITTO_ENCRYPTION_KEYS."
         ) from None
+
+
+def refuse_missing_key(failure: str) -> None:
+    """Raise `MissingKey` again, if it is what a worker's or a replay's failure reports."""
+    if found := _MISSING_KEY.search(failure):
+        raise MissingKey(found[0])
 
 
 def _parse(keys: str) -> dict[bytes, bytes]:
