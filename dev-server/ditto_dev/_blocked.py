@@ -1,14 +1,24 @@
 """Finds out why a task stands still. Temporal retries a failing workflow task for ever, and tells no client."""
 
 import re
+import shlex
+import time
+from contextlib import suppress
 from typing import NamedTuple
 
-from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.deployment.v1 import WorkerDeploymentVersion
+from temporalio.api.enums.v1 import PendingActivityState, PendingWorkflowTaskState, VersioningBehavior
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryReverseRequest
+from temporalio.api.workflowservice.v1 import (
+    DescribeWorkflowExecutionResponse,
+    GetWorkflowExecutionHistoryReverseRequest,
+)
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from ditto_activities._engine.operations._encryption import refuse_missing_key
+
+_UNCLAIMED_SECONDS = 2
 _PASSING = (
     Cause.WORKFLOW_TASK_FAILED_CAUSE_UNHANDLED_COMMAND,
     Cause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW,
@@ -22,35 +32,101 @@ class Blocked(NamedTuple):
     reason: str
     attempt: int
     since: float
+    remedy: str = "Temporal retries it, so it continues once its worker is mended."
 
     def describe(self) -> str:
-        return f"The task cannot go on: {self.reason} Temporal retries it, so it continues once its worker is mended."
+        return f"The task cannot go on: {self.reason} {self.remedy}"
 
 
 async def find_block(client: Client, workflow_id: str) -> Blocked | None:
     """Look at the workflow and its running children. This needs no worker."""
     try:
-        described = (await client.get_workflow_handle(workflow_id).describe()).raw_description
-        if (attempt := described.pending_workflow_task.attempt) > 1:
-            request = GetWorkflowExecutionHistoryReverseRequest(
-                namespace=client.namespace,
-                execution=WorkflowExecution(workflow_id=workflow_id),
-                maximum_page_size=100,
-            )
-            latest = await client.workflow_service.get_workflow_execution_history_reverse(request)
-            for event in latest.history.events:
-                failed = event.workflow_task_failed_event_attributes
-                if event.HasField("workflow_task_completed_event_attributes"):
-                    break
-                if failed.cause and failed.cause not in _PASSING:
-                    reason = why_it_fails(failed.failure.message or Cause.Name(failed.cause))
-                    return Blocked(reason, attempt, event.event_time.ToMilliseconds() / 1000)
+        task = (await client.get_workflow_handle(workflow_id).describe()).raw_description
     except RPCError:
         return None
-    for child in described.pending_children:
-        if blocked := await find_block(client, child.workflow_id):
-            return blocked
+    running = [task]
+    for described in running:  # Children are appended as they are found, so that theirs are found too.
+        with suppress(RPCError):
+            if blocked := await _failing(client, described):
+                return blocked
+        for child in described.pending_children:
+            with suppress(RPCError):
+                running.append(
+                    (await client.get_workflow_handle(child.workflow_id).describe()).raw_description
+                )
+    return _left_behind(task, running[1:])
+
+
+async def _failing(client: Client, described: DescribeWorkflowExecutionResponse) -> Blocked | None:
+    if (attempt := described.pending_workflow_task.attempt) <= 1:
+        return None
+    request = GetWorkflowExecutionHistoryReverseRequest(
+        namespace=client.namespace,
+        execution=described.workflow_execution_info.execution,
+        maximum_page_size=100,
+    )
+    latest = await client.workflow_service.get_workflow_execution_history_reverse(request)
+    for event in latest.history.events:
+        failed = event.workflow_task_failed_event_attributes
+        if event.HasField("workflow_task_completed_event_attributes"):
+            break
+        if failed.cause and failed.cause not in _PASSING:
+            error = await client.data_converter.decode_failure(failed.failure)  # It may be encrypted.
+            message = getattr(error, "message", "") if failed.failure.message else Cause.Name(failed.cause)
+            refuse_missing_key(message)
+            return Blocked(why_it_fails(message), attempt, event.event_time.ToMilliseconds() / 1000)
     return None
+
+
+def _left_behind(
+    task: DescribeWorkflowExecutionResponse, children: list[DescribeWorkflowExecutionResponse]
+) -> Blocked | None:
+    """Moving a workflow to another build leaves its running children pinned to the old one."""
+    target = _pinned_to(task) or task.workflow_execution_info.versioning_info.deployment_version
+    behind = [(child, build) for child in children if (build := _pinned_to(child)) and build != target]
+    waits = [(since, build) for child, build in behind for since in _unclaimed_since(child)]
+    since, old = min(waits, key=lambda wait: wait[0], default=(time.time(), target))
+    if not target.build_id or time.time() - since < _UNCLAIMED_SECONDS:
+        return None
+    moves = [
+        "temporal workflow update-options --versioning-override-behavior pinned "
+        f"--versioning-override-deployment-name {shlex.quote(target.deployment_name)} "
+        f"--versioning-override-build-id {shlex.quote(target.build_id)} "
+        f"--workflow-id {shlex.quote(child.workflow_execution_info.execution.workflow_id)}"
+        for child, _ in behind
+    ]
+    return Blocked(
+        f"it is on build {target.build_id}, but a child workflow is still pinned to build {old.build_id}, "
+        "and no worker of that build has taken its work.",
+        1,
+        since,
+        f"Start build {old.build_id} again, or move the children too: {' && '.join(moves)}",
+    )
+
+
+def _pinned_to(described: DescribeWorkflowExecutionResponse) -> WorkerDeploymentVersion | None:
+    versioning = described.workflow_execution_info.versioning_info
+    if versioning.HasField("versioning_override"):
+        override = versioning.versioning_override
+        return override.pinned.version if override.HasField("pinned") else None
+    if versioning.behavior == VersioningBehavior.VERSIONING_BEHAVIOR_PINNED:
+        return versioning.deployment_version
+    return None
+
+
+def _unclaimed_since(described: DescribeWorkflowExecutionResponse) -> list[float]:
+    """Give the time at which each task that no worker has taken became due."""
+    due = [
+        each.next_attempt_schedule_time
+        if each.HasField("next_attempt_schedule_time")
+        else each.scheduled_time
+        for each in described.pending_activities
+        if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
+    ]
+    pending = described.pending_workflow_task
+    if pending.state == PendingWorkflowTaskState.PENDING_WORKFLOW_TASK_STATE_SCHEDULED:
+        due.append(pending.scheduled_time)
+    return [each.ToMilliseconds() / 1000 for each in due]
 
 
 def why_it_fails(failure: str) -> str:

@@ -1,5 +1,8 @@
 """A rollout between two builds under Worker Versioning."""
 
+import asyncio
+import re
+import shlex
 from contextlib import AsyncExitStack, suppress
 
 from temporalio import workflow
@@ -14,6 +17,8 @@ with workflow.unsafe.imports_passed_through():
     from temporalio.worker import Worker, WorkerDeploymentConfig
 
     from ditto_activities import WorkerPlugin
+    from ditto_activities._engine._programs import find_program
+    from ditto_dev._blocked import find_block
     from tests.support import until
 
 WHICH = ToolContract("which_build", dict, str)
@@ -40,7 +45,7 @@ async def test_a_pinned_task_ends_on_its_build_and_new_ones_go_to_the_current(st
             WorkerDeploymentVersion(tenant, build), True, VersioningBehavior.PINNED
         )
         plugin = WorkerPlugin(Rollout, which, settings=settings)
-        await workers.enter_async_context(
+        await (first_build if build == "1" else workers).enter_async_context(
             Worker(client, task_queue=tenant, plugins=[plugin], deployment_config=deployment)
         )
         return Ditto(client, task_queue=tenant, tenant=tenant)
@@ -74,10 +79,33 @@ async def test_a_pinned_task_ends_on_its_build_and_new_ones_go_to_the_current(st
     async def moved():
         return await finish(await waiting_tasks()) == {"2"}
 
-    async with AsyncExitStack() as workers:
+    async def run_commands(advice):
+        for command in re.findall(r"temporal (workflow update-options .*?)(?: && |$)", advice):
+            arguments = [*shlex.split(command), "--address", stack.temporal_address]
+            process = await asyncio.create_subprocess_exec(find_program("temporal"), *arguments)
+            assert await process.wait() == 0
+
+    async def move_without_children(tasks):
+        """Return what a task says once its first build has stopped, and follow that advice."""
+        override = "--versioning-override-behavior pinned --versioning-override-build-id 2"
+        override += f" --versioning-override-deployment-name {tenant}"
+        staged, inline = (clients[1].task(task.id) for task, _ in tasks)
+        for task in (staged, inline):
+            await run_commands(f"temporal workflow update-options {override} -w {task.workflow.id}")
+        assert await find_block(clients[1].client, staged.workflow.id) is None
+        await first_build.aclose()
+        for task, [approval] in tasks:
+            await task.approve(approval.id)
+        advice = (await until(lambda: find_block(clients[1].client, staged.workflow.id))).describe()
+        await run_commands(advice)
+        assert [await staged.result(), await inline.result()] == ["2", "2"]
+        return advice
+
+    async with AsyncExitStack() as workers, AsyncExitStack() as first_build:
         clients = [await serve("1"), await serve("2")]
         await make_current("1")
-        old = await waiting_tasks()
+        old, to_move = await waiting_tasks(), await waiting_tasks()
         await make_current("2")
         await until(moved, 30)  # The change takes a moment to reach the queue.
-        assert await finish(old) == {"1"}
+        assert await finish([*old, *to_move[2:]]) == {"1"}
+        assert "still pinned to build 1" in await move_without_children(to_move[:2])
