@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime, timedelta
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, get_type_hints, overload
 
@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from temporalio.client import (
     Client,
+    WorkflowContinuedAsNewError,
     WorkflowExecution,
     WorkflowExecutionStatus,
     WorkflowFailureError,
@@ -23,11 +24,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ._approvals import APPROVE, DENY
 from ._errors import DittoError
+from ._firings import PATCH, PATCHES, marked, may_be_firing
 from ._gates import Answer
 from ._histories import fetch_histories
 from ._loop import FIRST_RUN, WORKFLOW_TASK_TIMEOUT
 from ._nodes import within_limit
 from ._progress import PROGRESS, Progress
+from ._runs import Handle, cron_result, describe, find_firing, latest_run, start_of, waits_its_turn
+from ._sets import sort_sets
 from ._task import Layout, Stopped, Task, check_tenant, conflict, fingerprint, task_type, workflow_id
 from ._values import Value
 
@@ -46,7 +50,7 @@ _STATUS: dict[WorkflowExecutionStatus | None, Status] = {
 
 
 class TaskOptions(TypedDict, total=False):
-    """See `Task`. Without an `id`, the task gets a random one."""
+    """See `Task`. Without an `id`, the task gets a random one. An empty `id` is refused."""
 
     id: str | None
     model: str | None
@@ -81,14 +85,15 @@ class TaskHandle(Generic[OutputT]):
     def __init__(self, client: Client, tenant: str, id: str, output: Any = Any) -> None:
         self.id = id
         self.workflow = client.get_workflow_handle(workflow_id(tenant, id))
-        """Temporal's own handle."""
+        """Temporal's own handle. For a firing of a Schedule or a cron, the first call of any method sets it."""
         self._client = client
+        self._tenant = tenant
         self._output = output
 
     async def result(self) -> OutputT:
         """Wait for the end. A failure or cancellation raises `DittoError`, and `stop_after` `TaskStopped`."""
         with self._faults():
-            plain = await self.workflow.result()
+            plain = await self._plain_result()
         if (
             isinstance(plain, dict)
             and plain.keys() == Stopped.model_fields.keys()
@@ -100,40 +105,79 @@ class TaskHandle(Generic[OutputT]):
 
     async def describe(self) -> TaskInfo:
         """Give the task's status. This needs no worker."""
-        with self._faults():
-            return await self._info(await self.workflow.describe())
+        async with self._latest() as run:
+            return await self._info(await run.describe())
 
     async def progress(self, timeout: float = 10) -> Progress:
         """Ask a worker where the task is."""
-        with self._faults():
-            progress: Progress = await self.workflow.query(
+        async with self._latest() as run:
+            progress: Progress = await run.query(
                 PROGRESS, result_type=Progress, rpc_timeout=timedelta(seconds=timeout)
             )
         return progress
 
     async def cancel(self) -> None:
         """Request cancellation. Running effects are awaited, and nothing is undone."""
-        with self._faults():
-            await self.workflow.cancel()
+        async with self._latest() as run:
+            await run.cancel()
 
     async def approve(
         self, approval_id: str, *, reason: str | None = None, remember: Remember = None
     ) -> None:
         """Let a waiting call run. `remember` also stores a grant."""
-        with self._faults():
-            await self.workflow.execute_update(
-                APPROVE, Answer(id=approval_id, reason=reason, remember=remember)
-            )
+        async with self._latest() as run:
+            await run.execute_update(APPROVE, Answer(id=approval_id, reason=reason, remember=remember))
 
     async def deny(self, approval_id: str, *, reason: str | None = None, remember: Remember = None) -> None:
         """Refuse a waiting call. The model reads `reason`."""
-        with self._faults():
-            await self.workflow.execute_update(DENY, Answer(id=approval_id, reason=reason, remember=remember))
+        async with self._latest() as run:
+            await run.execute_update(DENY, Answer(id=approval_id, reason=reason, remember=remember))
 
     async def histories(self) -> list[WorkflowHistory]:
         """Fetch the history of the latest run, of the runs that it continues, and of all their children."""
+        async with self._latest() as run:
+            return await fetch_histories(self._client, run.id, run.run_id)
+
+    async def _locate(self) -> Handle:
+        """Point `workflow` at the latest run. Only a firing's is named by its run ID."""
+        if may_be_firing(self.id):
+            own = self._client.get_workflow_handle(workflow_id(self._tenant, self.id))
+            if await describe(own):  # It was run again under its ID, or is no firing.
+                self.workflow = own
+            elif self.workflow.run_id:
+                self.workflow = await latest_run(self._client, self.workflow)
+            elif found := await find_firing(self._client, self._tenant, self.id):
+                self.workflow = await latest_run(self._client, found)
+        return self.workflow
+
+    @asynccontextmanager
+    async def _latest(self) -> AsyncIterator[Handle]:
         with self._faults():
-            return await fetch_histories(self._client, self.workflow.id)
+            yield await self._locate()
+
+    async def _plain_result(self) -> Any:
+        run = await self._locate()
+        while run.run_id:  # Left to itself, Temporal would follow a cron from firing to firing for ever.
+            try:
+                return await run.result(follow_runs=False)
+            except (WorkflowContinuedAsNewError, WorkflowFailureError) as error:
+                ended, run = run, await self._locate()
+                if run.run_id != ended.run_id:
+                    continue
+                if isinstance(error, WorkflowFailureError):
+                    raise
+                return await cron_result(self._client, run)
+        return await run.result()
+
+    async def _stored_id(self) -> str:
+        """Give the `Task.id` that the stores know. A handle may be named after a workflow ID that differs."""
+        async with self._latest() as run:
+            if firing := marked((await run.describe()).typed_search_attributes):
+                return firing[1]
+            match await self._client.data_converter.decode((await start_of(run)).input.payloads):
+                case [{"id": str(id)}]:
+                    return id
+            return self.id
 
     async def _info(self, execution: WorkflowExecution) -> TaskInfo:
         status = _STATUS.get(execution.status, "failed")
@@ -153,8 +197,7 @@ class TaskHandle(Generic[OutputT]):
 
     async def _is_other_request(self, workflow: str, task: Task[Any]) -> bool:
         """Compare with the latest run's input. Temporal itself accepts any input under a running ID."""
-        event = await anext(self.workflow.fetch_history_events(page_size=1))
-        started = event.workflow_execution_started_event_attributes
+        started = await start_of(self.workflow)
         try:
             [earlier] = await self._client.data_converter.decode(started.input.payloads, [type(task)])
             if fingerprint(started.workflow_type.name, earlier) == fingerprint(workflow, task):
@@ -211,11 +254,20 @@ class Ditto:
         request raises `TASK_CONFLICT`.
         """
         name, kind, output = _describe_loop(loop, input)
-        id = options.get("id") or uuid.uuid4().hex[:12]
+        if (id := options.get("id")) is None:
+            id = uuid.uuid4().hex[:12]
         handle = TaskHandle[Any](self.client, self.tenant, id, output)
         with handle._faults():
-            task = kind.model_validate({**options, "id": id, "tenant": self.tenant, "input": input})
+            # A set reaches the worker as a list, and stays one where the Loop's type does not say "set".
+            fields = {**options, "id": id, "tenant": self.tenant, "input": sort_sets(input)}
+            task = sort_sets(kind.model_validate(fields))
             within_limit(task, "The task's input")
+            if (await handle._locate()).run_id:  # A firing, whose workflow ID would not collide with ours.
+                if await handle._is_other_request(name, task):
+                    raise conflict(id)
+                if (await handle.describe()).status == "running":
+                    return handle
+                handle = TaskHandle[Any](self.client, self.tenant, id, output)
             try:
                 await self._start(
                     name, task, WorkflowIDReusePolicy.REJECT_DUPLICATE, WorkflowIDConflictPolicy.FAIL
@@ -254,15 +306,24 @@ class Ditto:
     async def tasks(self, limit: int = 100) -> AsyncIterator[TaskInfo]:
         """List the tasks that Temporal still has, running ones first and then the newest."""
         prefix = workflow_id(self.tenant, "")
+        query = f"WorkflowId STARTS_WITH '{prefix}' OR {PATCHES.name} = '{PATCH}'"
         seen: set[str] = set()
         with self.task("")._faults():
-            async for execution in self.client.list_workflows(f"WorkflowId STARTS_WITH '{prefix}'"):
+            async for run in self.client.list_workflows(query):
                 if len(seen) >= limit:
                     return
+                firing = marked(run.typed_search_attributes)
                 # SQL visibility stores match without regard to case, and take _ as a wildcard.
-                if execution.id.startswith(prefix) and execution.id not in seen:
-                    seen.add(execution.id)
-                    yield await self.task(execution.id.removeprefix(prefix))._info(execution)
+                name = workflow_id(*firing) if firing else run.id
+                if not name.startswith(prefix) or name in seen:
+                    continue
+                task = self.task(name.removeprefix(prefix))
+                if firing:
+                    task.workflow = self.client.get_workflow_handle(run.id, run_id=run.run_id)
+                elif await waits_its_turn(self.client, run):
+                    continue
+                seen.add(name)
+                yield await (task.describe() if firing else task._info(run))
 
     async def _start(
         self, name: str, task: Task[Any], reuse: WorkflowIDReusePolicy, running: WorkflowIDConflictPolicy

@@ -1,32 +1,25 @@
 """The plugin for clients, workflow workers and replay. It opens no store."""
 
 import asyncio
-import dataclasses
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 from temporalio import exceptions, worker, workflow
-from temporalio.contrib.pydantic import PydanticPayloadConverter
-from temporalio.converter import DataConverter, DefaultPayloadConverter
 from temporalio.plugin import SimplePlugin
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from ._admission import admit
 from ._components import Components, workflow_type
+from ._converter import holds_bytes, with_our_payloads
 from ._errors import DittoError
 from ._execution import as_fault
 from ._loop import Halt, Run
 from ._nodes import within_limit
 from ._revisions import WorkerTooOld
+from ._runners import adapt_runner
 from ._task import Stopped, Task, task_type
-
-_PASSED_THROUGH = (
-    *("ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev"),
-    *("pydantic", "pydantic_core", "annotated_types", "typing_extensions", "typing_inspection"),
-    "httpx",  # Tools that share a module with their Graph commonly import it.
-    "redis",  # Its finalizers import, and the garbage collector can run them on a workflow's thread.
-)
 
 SHUTDOWN_GRACE = timedelta(seconds=30)
 """A worker that has this very object was given no drain time, and lets started effects outlast it."""
@@ -47,22 +40,11 @@ class DittoPlugin(SimplePlugin):
 
     def __init__(self, *components: object, passthrough: Sequence[str] = ()) -> None:
         found = Components().add(*components)
-
-        def runner(existing: worker.WorkflowRunner | None) -> worker.WorkflowRunner:
-            existing = existing or SandboxedWorkflowRunner()
-            if type(existing) is SandboxedWorkflowRunner:
-                existing = _Runner(existing.restrictions, existing.runner_class)
-            if not isinstance(existing, SandboxedWorkflowRunner):
-                return existing
-            restrictions = existing.restrictions.with_passthrough_modules(*_PASSED_THROUGH, *passthrough)
-            return dataclasses.replace(existing, restrictions=restrictions)
-
         super().__init__(
             "ditto.DittoPlugin",
-            data_converter=_with_pydantic,
+            data_converter=with_our_payloads,
             workflows=lambda existing: _merged(existing, found),
-            workflow_runner=runner,
-            workflow_failure_exception_types=[ValidationError],
+            workflow_runner=lambda existing: adapt_runner(existing or SandboxedWorkflowRunner(), passthrough),
             interceptors=[_INTERCEPTOR],
         )
 
@@ -72,25 +54,17 @@ class DittoPlugin(SimplePlugin):
             if options.get(name, default) == default:
                 options[name] = ours
         options["interceptors"] = list(dict.fromkeys(options["interceptors"]))
-        configured: worker.WorkerConfig = options
+        configured: worker.WorkerConfig = _with_unsandboxed(options)
+        return configured
+
+    def configure_replayer(self, config: worker.ReplayerConfig) -> worker.ReplayerConfig:
+        configured: worker.ReplayerConfig = _with_unsandboxed(super().configure_replayer(config))
         return configured
 
 
-class _Runner(SandboxedWorkflowRunner):
-    """Runs the bundled workflows directly. Their modules are passed through, so a sandbox would only cost time."""
-
-    def prepare_workflow(self, defn: Any) -> None:
-        if not _is_bundled(defn.cls):
-            super().prepare_workflow(defn)
-
-    def create_instance(self, det: worker.WorkflowInstanceDetails) -> worker.WorkflowInstance:
-        if _is_bundled(det.defn.cls):
-            return self.runner_class().create_instance(det)
-        return super().create_instance(det)
-
-
-def _is_bundled(workflow: type) -> bool:
-    return workflow.__module__.startswith(("ditto_workflows.", "ditto_runtime."))
+def _with_unsandboxed(options: Any) -> Any:
+    """A Loop with `sandboxed=False` has another runner, which `SimplePlugin` does not reach."""
+    return options | {"unsandboxed_workflow_runner": adapt_runner(options["unsandboxed_workflow_runner"])}
 
 
 def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
@@ -100,15 +74,8 @@ def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
     return list(dict.fromkeys([*(existing or ()), *merged]))
 
 
-def _with_pydantic(converter: DataConverter | None) -> DataConverter:
-    converter = converter or DataConverter.default
-    if converter.payload_converter_class is not DefaultPayloadConverter:
-        return converter
-    return dataclasses.replace(converter, payload_converter_class=PydanticPayloadConverter)
-
-
 class _Endings(worker.WorkflowInboundInterceptor):
-    """Ends a Loop as the engine decided, whatever its plan caught. Other workflows are left alone."""
+    """Admits a Loop, and ends it as the engine decided, whatever its plan caught. Other workflows are left alone."""
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
         is_loop = len(input.args) == 1 and isinstance(input.args[0], Task)
@@ -116,6 +83,8 @@ class _Endings(worker.WorkflowInboundInterceptor):
             raise DittoError(
                 "INVALID_INPUT", 'A task starts with one JSON object: {"id": ..., "input": ...}.'
             )
+        if is_loop:
+            await admit(input.args[0])
         result = None
         try:
             result = await self.next.execute_workflow(input)
@@ -140,7 +109,11 @@ def _ended(result: object) -> object:
         raise asyncio.CancelledError
     if isinstance(run.ending, DittoError):
         raise run.ending
-    return run.ending if isinstance(run.ending, Stopped) else within_limit(result, "The task's result")
+    if isinstance(run.ending, Stopped):
+        return run.ending
+    within_limit(result, "The task's result")
+    # Clients parse a task's result with pydantic, which wants bytes as text.
+    return to_jsonable_python(result) if holds_bytes(result) else result
 
 
 class _Interceptor(worker.Interceptor):

@@ -10,12 +10,14 @@ from temporalio.worker import WorkerConfig
 from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
 from ditto_runtime._components import Components
 from ditto_runtime._plugin import SHUTDOWN_GRACE
+from ditto_runtime._runs import inherit_id
 
 from ._engine._scratch import Scratch
 from ._engine._services import Services
 from ._engine._settings import Settings
 from ._engine.effects._registry import Registry
 from ._engine.nodes._activity import define_activities
+from ._engine.operations._encryption import check_encrypts
 from ._engine.stores._bundle import Stores, refuse_newer_database
 from ._engine.stores._checked_memory import CheckedMemory
 from ._families import bundled
@@ -54,11 +56,12 @@ class WorkerPlugin(SimplePlugin):
         self._drain_seconds: float | None = None
         super().__init__(
             "ditto.WorkerPlugin",
-            activities=define_activities(self._settings, self._open),
+            activities=[*define_activities(self._settings, self._open), inherit_id],
             run_context=self._in_use,
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        check_encrypts(config["client"].data_converter, self._settings)
         if self._services is None:
             refuse_newer_database(self._settings)
         if (grace := config.get("graceful_shutdown_timeout")) and grace is not SHUTDOWN_GRACE:

@@ -105,6 +105,17 @@ class _Name(click.ParamType):  # type: ignore[type-arg]
         return str(value)
 
 
+class _ListedId(click.ParamType):  # type: ignore[type-arg]
+    """`list` names a task after its workflow ID, which a Schedule ends with a time and others choose freely."""
+
+    name = "name"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not 0 < len(value) <= 200 or not value.isprintable():
+            self.fail("give a task's ID, as `dittoctl list` shows it.", param, ctx)
+        return str(value)
+
+
 class _JsonFile(click.ParamType):  # type: ignore[type-arg]
     name = "file"
 
@@ -131,6 +142,7 @@ class _Seconds(click.ParamType):  # type: ignore[type-arg]
 
 
 NAME = _Name()
+_LISTED_ID = _ListedId()
 SECONDS = _Seconds()
 JSON_FILE = _JsonFile()
 
@@ -158,7 +170,7 @@ out_option = click.option(
 )
 
 
-def task_argument(body: Body) -> Body:
+def task_argument(body: Body, kind: click.ParamType = _LISTED_ID) -> Body:  # type: ignore[type-arg]
     """Add the argument ID and --tenant, as `id` and `tenant`, for a command about an existing task."""
 
     @functools.wraps(body)
@@ -166,7 +178,12 @@ def task_argument(body: Body) -> Body:
         out.task_id = arguments["id"]
         return await body(out, **arguments)
 
-    return click.argument("id", type=NAME)(tenant_option(named))
+    return click.argument("id", type=kind)(tenant_option(named))
+
+
+def name_argument(body: Body) -> Body:
+    """As `task_argument`, for a command that may start the task, so that ID must be a valid name."""
+    return task_argument(body, NAME)
 
 
 def task_options(body: Body) -> Body:

@@ -1,12 +1,14 @@
 """Reaches a task that exists, without ever running its activities."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ditto_activities._engine.operations._encryption import refuse_missing_key
 from ditto_dev._blocked import find_block
 from ditto_dev._connection import Connection, own_queue
 from ditto_runtime import Ditto, DittoError, Progress, TaskHandle, TaskInfo
@@ -48,11 +50,15 @@ class Found:
 
     async def progress(self) -> Progress | None:
         """Ask the worker, or else replay the history here. None means that no worker has begun the task."""
-        if self.served:
-            return await self.handle.progress()
-        from ._unserved import replayed_progress
+        try:
+            if self.served:
+                return await self.handle.progress()
+            from ._unserved import replayed_progress
 
-        return await replayed_progress(self)
+            return await replayed_progress(self)
+        except DittoError as error:
+            refuse_missing_key(error.message)
+            raise
 
     async def cancel(self) -> str | None:
         """Cancel the task and wait for its end. If it has not ended, say what remains."""
@@ -77,7 +83,7 @@ class Found:
             if (await self.handle.describe()).status != "running":
                 return None
             if blocked := await find_block(self.connection.client, workflow_id):
-                terminate = f"temporal workflow terminate --workflow-id {workflow_id}"
+                terminate = f"temporal workflow terminate --workflow-id {shlex.quote(workflow_id)}"
                 return f"{blocked.describe()} To end it without waiting for its effects, run: {terminate}"
         return (
             f"It has not ended in {_CANCEL_SECONDS} s: an effect may still be running. See `dittoctl status`."

@@ -69,8 +69,9 @@ async def test_malformed_start_input_fails_the_workflow(ditto, args):
 
 
 async def test_bad_options_are_refused_before_anything_starts(ditto):
-    with pytest.raises(DittoError, match="INVALID_INPUT: id: "):
-        await ditto.start(Plans.run, steps(), id="../up")
+    for id in ("../up", ""):
+        with pytest.raises(DittoError, match="INVALID_INPUT: id: "):
+            await ditto.start(Plans.run, steps(), id=id)
     with pytest.raises(TypeError, match=r"MyLoop\.run"):
         await ditto.start(Plans, steps())
 

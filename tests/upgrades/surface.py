@@ -22,6 +22,7 @@ from ditto_activities._families import bundled
 from ditto_cli._main import _dittoctl
 from ditto_runtime._client import TaskOptions
 from ditto_runtime._components import Components
+from ditto_runtime._firings import INHERIT_ID
 from ditto_runtime._function_tool import ToolOptions
 from ditto_runtime._store_nodes import ContextNodes, MemoryNodes
 
@@ -73,6 +74,7 @@ def names():
     entries = {f"workflow {name}": "" for name in found.workflows}
     entries |= {f"tool {name}": tool.effect for name, tool in found.tools.items()}
     entries |= {f"activity {node.name} {node.operation or ''}".strip(): "" for node, _ in HANDLERS}
+    entries[f"activity {INHERIT_ID}"] = ""
     # Handlers are set while a workflow runs, under names that are module constants.
     for module in _modules(_PACKAGES[:2], lambda _: True):
         for value in vars(module).values():

@@ -20,13 +20,12 @@ async def cancel(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
         if remains := await task.cancel():
             out.say(f"The cancellation of {id} is recorded. {remains}")
             return {"task_id": id, "status": "cancelling", "detail": remains}
-        status = (await task.handle.describe()).status
+        status, stored_id = (await task.handle.describe()).status, await task.handle._stored_id()
     out.say(f"Task {id}: {status}")
     if task.connection.stack is not None:  # Elsewhere, this command may not have the workers' stores.
         async with await Stores.open(task.connection.settings) as stores:
-            if any(
-                each.state in ("claimed", "unknown") for each in await stores.receipts(tenant).of_task(id)
-            ):
+            receipts = await stores.receipts(tenant).of_task(stored_id)
+            if any(each.state in ("claimed", "unknown") for each in receipts):
                 out.say(
                     f"An effect's outcome is unknown. See: {dittoctl('receipts', id, tenant=tenant)}",
                     "yellow",

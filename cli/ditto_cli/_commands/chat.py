@@ -13,8 +13,8 @@ from .._options import (
     command,
     layout_option,
     model_option,
+    name_argument,
     out_option,
-    task_argument,
 )
 from .._output import Output
 
@@ -48,7 +48,7 @@ from .._output import Output
     "--detach", is_flag=True, help="Return once the turn is accepted. Needs `dev` or your own workers."
 )
 @out_option
-@task_argument
+@name_argument
 async def chat(
     out: Output,
     id: str,

@@ -10,14 +10,17 @@ from .._output import Output, dittoctl
 async def receipts(out: Output, id: str, tenant: str) -> Payload:
     """Show what is known about each effect of a task."""
     from ditto_activities import Stores
-    from ditto_activities._engine.operations._claims import has_begun
+    from ditto_activities._engine.operations._claims import has_begun, has_tasks
 
     async with await Stores.open() as stores:
         found = await stores.receipts(tenant).of_task(id)
-        # An empty list for a mistyped ID would read as "nothing happened".
         if not found and not await has_begun(stores, tenant, id):
             out.hints["TASK_NOT_FOUND"] = "A task that no worker has begun has no receipts either."
-            raise no_task(id, tenant)
+            stored_id = await _stored_id(out, id, tenant) if await has_tasks(stores, tenant) else id
+            # An empty list for a mistyped ID would read as "nothing happened".
+            if not await has_begun(stores, tenant, stored_id):
+                raise no_task(id, tenant)
+            found = await stores.receipts(tenant).of_task(stored_id)
     out.table(
         ["Key", "Tool", "Effect", "State"],
         [[r.key, r.tool, r.effect, r.state] for r in found],
@@ -28,3 +31,11 @@ async def receipts(out: Output, id: str, tenant: str) -> Payload:
             settle = dittoctl("resolve", receipt.key, tenant=tenant)
             out.say(f"Check the target, then run {settle} with --applied or --not-applied.", "yellow")
     return {"task_id": id, "receipts": found}
+
+
+async def _stored_id(out: Output, id: str, tenant: str) -> str:
+    """Ask Temporal, since `list` names a task after its workflow ID, which may differ from its `Task.id`."""
+    from .._tasks import existing
+
+    async with existing(out, id, tenant) as task:
+        return await task.handle._stored_id()

@@ -44,4 +44,5 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None) -> Payl
         except TaskStopped as stopped:
             out.say(stopped.message)
             return {"task_id": id, "status": "stopped", "stage": stopped.stage}
-    return await present_any(out, value, task.connection.settings, tenant, id, folder)
+        stored_id = await task.handle._stored_id()
+    return await present_any(out, value, task.connection.settings, tenant, stored_id, folder)

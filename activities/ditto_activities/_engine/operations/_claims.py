@@ -6,3 +6,7 @@ from ..stores._bundle import Stores
 async def has_begun(stores: Stores, tenant: str, id: str) -> bool:
     """Tell whether a worker has ever claimed the task."""
     return bool(await stores._database.fetch("SELECT 1 FROM tasks WHERE tenant = ? AND id = ?", [tenant, id]))
+
+
+async def has_tasks(stores: Stores, tenant: str) -> bool:
+    return bool(await stores._database.fetch("SELECT 1 FROM tasks WHERE tenant = ? LIMIT 1", [tenant]))

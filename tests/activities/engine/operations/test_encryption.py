@@ -6,15 +6,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from temporalio.api.common.v1 import Payload
+from temporalio.client import Client
+from temporalio.converter import DataConverter
+from temporalio.worker import Worker
 
-from ditto_activities import Settings, data_converter
+from ditto_activities import Settings, WorkerPlugin, data_converter
 from ditto_activities._engine._programs import find_program
 from ditto_activities._engine.operations._encryption import MissingKey
 from ditto_dev import ScriptedReply, replay, save_histories
+from ditto_dev._blocked import find_block
 from ditto_dev._connection import connect
-from ditto_runtime import Ditto, DittoError
+from ditto_runtime import Ditto, DittoError, DittoPlugin
 from tests.activities.engine.operations import plans
 from tests.activities.engine.operations.plans import Chore, ChoreLoop
+from tests.cli.driver import Cli
+from tests.runtime.test_client import Squeeze
 from tests.support import until
 
 OLD, NEW = (f"{name}:{base64.b64encode(name[0].encode() * 32).decode()}" for name in ("old", "new"))
@@ -87,6 +93,44 @@ async def test_the_stock_cli_starts_a_task_but_cannot_read_its_result(serve, set
         assert (await stored(ditto.task("t"))).count(b"plain text") == 1
     shown = temporal("result")
     assert "COMPLETED" in shown and "binary/ditto-aes-gcm" in shown and "private" not in shown
+
+
+async def test_a_worker_with_keys_refuses_a_client_that_would_write_plain_history(
+    settings, stack, tenant, caplog
+):
+    async def worker(converter):
+        client = await Client.connect(
+            stack.temporal_address, data_converter=converter, plugins=[DittoPlugin()]
+        )
+        return Worker(client, task_queue=tenant, plugins=[WorkerPlugin(settings=keyed(settings, OLD))])
+
+    with pytest.raises(DittoError, match=r"INVALID_SETTINGS: .*data_converter\(\)"):
+        await worker(DataConverter.default)
+    own = Squeeze()
+    async with await worker(DataConverter(payload_codec=own)) as kept:
+        assert kept.client.data_converter.payload_codec is own
+    assert "has its own codec, Squeeze" in caplog.text
+
+
+async def test_a_dropped_key_is_named(serve, settings, stack, model, tenant, tmp_path):
+    model.script = ["private reply"]
+    async with serve(plans, settings=keyed(settings, OLD)) as ditto:
+        await ditto.start(ChoreLoop.run, Chore(text="private text", wait=True), id="t", layout="inline")
+        await until(lambda: ditto.stores.receipts(tenant).of_task("t"))
+
+    async def names_the_key():
+        try:
+            await find_block(ditto.client, ditto.task("t").workflow.id)
+        except MissingKey as error:
+            return "'old'" in str(error)
+
+    async with serve(plans, settings=keyed(settings, NEW)) as ditto:
+        cli = Cli(stack.home, tmp_path, {"DITTO_ENCRYPTION_KEYS": NEW})
+        error = (await cli.json("status", "t", "--tenant", tenant, code=2))["error"]
+        assert error["code"] == "MISSING_KEY" and "'old'" in error["message"]
+        await ditto.task("t").workflow.signal("release")
+        await until(names_the_key)
+        await ditto.task("t").workflow.terminate()
 
 
 @given(st.binary(), st.integers(0))
