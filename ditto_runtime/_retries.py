@@ -11,7 +11,7 @@ class Wait(Envelope):
     code: str
     message: str
     since: float
-    until: float
+    until: float | None = None
 
 
 class RetryState(Envelope):

@@ -13,6 +13,7 @@ from temporalio.client import Client
 
 from ditto_activities import Settings
 from ditto_dev._blocked import find_block
+from ditto_dev._waits import describe_wait, find_waits
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
 from ._asks import describe_ask, in_full, is_clipped
@@ -65,8 +66,13 @@ async def follow(
 
 async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any], own_worker: bool) -> None:
     began, told = time.time(), None
+    announced: set[tuple[str, float]] = set()
     while True:
         await asyncio.sleep(_BLOCK_SECONDS)
+        for wait in await find_waits(client, handle.workflow.id):
+            if (wait.code, wait.since) not in announced:
+                announced.add((wait.code, wait.since))
+                out.note(describe_wait(wait), "yellow")
         if not (block := await find_block(client, handle.workflow.id)):
             continue
         # An older failure may be that of code which has been mended since, so this worker gets its turn.

@@ -11,8 +11,9 @@ from .._output import Output
 @load_option
 @task_argument
 async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full: bool) -> Payload:
-    """Show a task's status, its stages and the asks that wait."""
+    """Show a task's status, its stages, and the asks and outages that it waits for."""
     from ditto_dev._blocked import find_block
+    from ditto_dev._waits import describe_wait, find_waits
     from ditto_runtime import DittoError
 
     from .._asks import describe_ask, in_full
@@ -27,6 +28,7 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
         out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{', asked to cancel' * asked}", "bold")
         if running and (blocked := await find_block(task.connection.client, task.handle.workflow.id)):
             problem = DittoError("TASK_BLOCKED", blocked.describe())
+        waits = await find_waits(task.connection.client, task.handle.workflow.id) if running else []
         try:
             if task.info.status == "failed":
                 await task.handle.result()
@@ -45,9 +47,17 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
             out.say(step.line)
         for approval in progress.approvals if running else ():
             out.say(describe_ask(approval, id, tenant, full=full))
+    for wait in waits:
+        out.say(describe_wait(wait), "yellow")
     if problem:
         out.say(f"{problem.code}: {problem.message}", "red")
     if running and not task.served:
         out.say(f"It has no worker. {task.how_to_resume}", "yellow")
     told = problem and {"code": problem.code, "message": problem.message}
-    return {**dict(task.info), "has_worker": task.served, "progress": progress, "error": told}
+    return {
+        **dict(task.info),
+        "has_worker": task.served,
+        "progress": progress,
+        "waiting_for": waits,
+        "error": told,
+    }

@@ -105,14 +105,14 @@ class Effect:
                 case Send(key, failed):
                     repeats = repeats_earlier_work(wanted, related, self.step.revises)
                     claim = wanted.model_copy(update={"key": key, "arguments": await self._admit(repeats)})
-                    result = await self._send(claim, failed, alone=not related)
+                    result = await self._send(claim, failed, related)
                 case Answer() as answer:
                     result = await self._answer(answer, wanted)
                 case Recover() if may_be_held:
                     may_be_held = False
                     await asyncio.sleep(2 * RENEW_SECONDS)
                 case Recover(receipt):
-                    result = await self._recover(receipt, wanted)
+                    await self._recover(receipt, related)
                 case Wait(receipt):
                     polls += receipt.state != "claimed"
                     await asyncio.sleep(POLL_SECONDS)
@@ -142,7 +142,7 @@ class Effect:
             return answer.result
         return answer.result.model_copy(update={"gate": None})
 
-    async def _recover(self, receipt: Receipt, wanted: Receipt) -> Settled | None:
+    async def _recover(self, receipt: Receipt, related: list[Receipt]) -> None:
         """Deal with an effect that was started and has no result. If it gets one, the protocol answers with it."""
         self._address(receipt)
         # If the tool's effect has been declared anew since then, the two declarations must agree.
@@ -156,13 +156,13 @@ class Effect:
                 )
             if isinstance(found, Applied):
                 await self.receipts._settle(receipt, await self.keep(found.result, receipt.arguments))
-                return None
+                return
             if effect == "idempotent" or (isinstance(found, Absent) and found.resend):
                 await self.admit(
                     False
                 )  # A resend repeats the first request exactly, whatever a gate would change.
-                await self._send(receipt, receipt)
-                return None
+                await self._send(receipt, receipt, related)
+                return
             if isinstance(found, Absent):
                 note = "The target does not have it yet, but the first request may still land."
             elif found is not None:
@@ -172,24 +172,25 @@ class Effect:
         except ToolError as error:  # A refusal now says nothing about the earlier attempt.
             note = error.message
         if (doubted := await self.receipts._doubt(receipt, note)) is None:
-            return None
+            return
         raise OutcomeUnknown(doubted.note)
 
-    async def _send(self, claim: Receipt, seen: Receipt | None, *, alone: bool = False) -> Settled | None:
-        """`alone` means that no attempt at this call, or at an equal one, has left a receipt."""
+    async def _send(self, claim: Receipt, seen: Receipt | None, related: list[Receipt]) -> Settled | None:
         # After the receipt was read and before it is claimed: whatever a newer attempt does next fails the claim.
-        if self.gated or not (alone and self.attempt.is_new()):
+        if self.gated or related or not self.attempt.is_new():
             await self.attempt.confirm()
-        again = seen is not None and seen.state == "unknown"
-        settled = await self.attempt.finish(self._claim_and_call(claim, seen, again), self.drain_seconds)
+        settled = await self.attempt.finish(self._claim_and_call(claim, seen, related), self.drain_seconds)
         # If an equal call has been told `unknown` meanwhile, the protocol hands the result over.
         if settled is None or (settled.doubted and settled.state == "done"):
             return None
         return settled.result
 
-    async def _claim_and_call(self, claim: Receipt, seen: Receipt | None, again: bool) -> Receipt | None:
-        if (held := await self.receipts._claim(claim, seen)) is None:
+    async def _claim_and_call(
+        self, claim: Receipt, seen: Receipt | None, related: list[Receipt]
+    ) -> Receipt | None:
+        if (held := await self.receipts._claim(claim, seen, related)) is None:
             return None
+        again = seen is not None and seen.state == "unknown"
         self._address(held)
         lease = asyncio.create_task(keep_renewing(lambda: self.receipts._renew(held)))
         try:

@@ -159,10 +159,12 @@ def _concerns(receipt: Receipt, wanted: Receipt) -> bool:
 
 
 def _is_superseded(failed: Receipt, related: Sequence[Receipt]) -> bool:
-    """Whether the task went on to make the failed call again under another key."""
+    """Whether the task went on to make the failed call again under another key, or was given the outcome there."""
+    was_blocked = failed.result is not None and failed.result.code == "OUTCOME_UNKNOWN"
     return any(
-        other.state != "failed" and other.created_at >= failed.created_at and _is_equal(other, failed)
+        other.created_at >= failed.created_at or (was_blocked and other.key != f"{other.task}/{other.step}")
         for other in related
+        if other.state != "failed" and _is_equal(other, failed)
     )
 
 

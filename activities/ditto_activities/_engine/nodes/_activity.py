@@ -108,7 +108,7 @@ def _next(attempt: Attempt, error: DittoError) -> DittoError:
     if attempt.wait is None:
         return retry
     if earlier is None or earlier.code != error.code:
-        _log.warning("Waiting, for up to %.0f s: %s", attempt.wait.until - attempt.wait.since, error.message)
+        _log.warning("Waiting out %s: %s", error.code, error.message)
     return _quiet(retry)
 
 

@@ -15,6 +15,7 @@ from ._leases import LEASE_SECONDS
 _NOTE_CHARACTERS = 2000
 
 _CALL = ("task", "step", "tool", "effect", "arguments_digest", "arguments", "transcript")
+_SAME_CALL = "task = ? AND tool = ? AND arguments_digest = ?"
 _STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered")
 
 
@@ -114,18 +115,23 @@ class Receipts:
 
     async def _related(self, call: Receipt, spare_key: str) -> list[Receipt]:
         """Find the receipts under a call's keys, and those of equal calls in its task."""
-        same_call = "task = ? AND tool = ? AND arguments_digest = ?"
         select = f"SELECT {self._columns} FROM receipts WHERE tenant = ? AND "
         rows = await self._database.fetch(
-            f"{select} key IN (?, ?) UNION {select} {same_call}",
+            f"{select} key IN (?, ?) UNION {select} {_SAME_CALL}",
             [self._tenant, call.key, spare_key, self._tenant, call.task, call.tool, call.arguments_digest],
         )
         return sorted(map(_receipt, rows), key=lambda receipt: receipt.created_at)
 
-    async def _claim(self, call: Receipt, seen: Receipt | None) -> Receipt | None:
-        """Take the right to send an effect, unless its receipt has changed since it was `seen`."""
+    async def _claim(self, call: Receipt, seen: Receipt | None, related: Sequence[Receipt]) -> Receipt | None:
+        """Take the right to send an effect, unless it or an equal call has been sent since `related` was read."""
+        equal = [call.task, call.tool, call.arguments_digest]
+        sends = sum(each.fence for each in related if [each.task, each.tool, each.arguments_digest] == equal)
+        no_new_send = (
+            f"(SELECT COALESCE(SUM(fence), 0) FROM receipts WHERE tenant = ? AND {_SAME_CALL}) = {sends}"
+        )
+        params = [self._tenant, *equal]
         if seen is None:
-            return await self._insert(call, "claimed", fence=1, result=None)
+            return await self._insert(call, "claimed", 1, None, no_new_send, params)
         changes = [
             *(f"{column} = ?" for column in _CALL),
             f"state = 'claimed', fence = fence + 1, result = NULL, {self._lease}",
@@ -133,16 +139,15 @@ class Receipts:
         if seen.state == "failed":
             changes.append("doubted = 0, note = NULL")
         unchanged = "state = 'failed'" if seen.state == "failed" else self._open
-        return await self._update(
-            ", ".join(changes), _describing(call), seen.key, f"fence = {seen.fence} AND {unchanged}"
-        )
+        where = f"fence = {seen.fence} AND {unchanged} AND {no_new_send}"
+        return await self._update(", ".join(changes), _describing(call), seen.key, where, params)
 
     async def _withhold(self, call: Receipt, told: Settled) -> None:
         """Keep the place of a step that sent nothing, so that a re-run knows which equal calls came after it.
 
         Its fence is 0, which keeps it out of listings.
         """
-        await self._insert(call, "failed", fence=0, result=told.model_dump_json(exclude_defaults=True))
+        await self._insert(call, "failed", 0, told.model_dump_json(exclude_defaults=True))
 
     async def _renew(self, held: Receipt) -> None:
         await self._update(self._lease, [], held.key, f"fence = {held.fence} AND result IS NULL")
@@ -178,24 +183,36 @@ class Receipts:
         )
 
     async def _hand_over(self, seen: Receipt, call: Receipt, *, reused: bool) -> bool:
-        """Record that `call` has been given the outcome, so that the next equal call is a new effect."""
+        """Record that `call` has been given the outcome, so that the next equal call is a new effect.
+
+        An outcome that nobody has had yet becomes that call's own.
+        """
+        owner = call if seen.doubted else seen
         answered = seen.answered | {call.transcript: call.step} if reused else seen.answered
         changed = await self._update(
-            "step = ?, doubted = 0, answered = ?",
-            [call.step if seen.doubted else seen.step, json.dumps(answered)],
+            "step = ?, transcript = ?, doubted = 0, answered = ?",
+            [owner.step, owner.transcript, json.dumps(answered)],
             seen.key,
             f"fence = {seen.fence} AND doubted = {int(seen.doubted)} AND answered = ?",
             [json.dumps(seen.answered)],
         )
         return changed is not None
 
-    async def _insert(self, call: Receipt, state: str, *, fence: int, result: str | None) -> Receipt | None:
-        now, values = self._database.now, [self._tenant, call.key, *_describing(call), state, fence, result]
+    async def _insert(
+        self,
+        call: Receipt,
+        state: str,
+        fence: int,
+        result: str | None,
+        where: str = "1 = 1",
+        params: Sequence[object] = (),
+    ) -> Receipt | None:
+        now, values = self._database.now, [self._tenant, call.key, *_describing(call), state, result]
         rows = await self._database.fetch(
-            f"INSERT INTO receipts (tenant, key, {', '.join(_CALL)}, state, fence, result, doubted, created_at, "
-            f"lease_until) VALUES ({', '.join('?' for _ in values)}, 0, {now}, {now} + {LEASE_SECONDS}) "
-            f"ON CONFLICT DO NOTHING RETURNING {self._columns}",
-            values,
+            f"INSERT INTO receipts (tenant, key, {', '.join(_CALL)}, state, result, fence, doubted, created_at, "
+            f"lease_until) SELECT {', '.join('?' for _ in values)}, {fence}, 0, {now}, {now} + {LEASE_SECONDS} "
+            f"WHERE {where} ON CONFLICT DO NOTHING RETURNING {self._columns}",
+            [*values, *params],
         )
         return _receipt(rows[0]) if rows else None
 

@@ -1,32 +1,38 @@
 """The receipt protocol under seeded interleavings, on its real SQL.
 
-One plan wants one payment, and asks again under a new key until it is told of success. Each attempt pauses before
-every statement and around the payment, so that any of them can be killed, frozen or overtaken there.
+A plan wants one payment, or an agent wants several equal ones. Each asks again under a new key until it is told of
+success, and a re-run may give the agent another transcript, in which its calls come at other steps. Each attempt pauses
+before every statement and around the payment, so that any of them can be killed, frozen, overtaken or reset there.
 """
 
 import asyncio
 import random
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from ditto_activities._engine._background import Background
 from ditto_activities._engine.effects import _effects
 from ditto_activities._engine.effects._effects import Effect, OutcomeUnknown
 from ditto_activities._engine.effects._outputs import Outputs
-from ditto_activities._engine.stores._receipts import LEASE_SECONDS, Receipts
-from ditto_activities._engine.stores._schema import ENGINE_TABLES
+from ditto_activities._engine.stores import _leases
+from ditto_activities._engine.stores._leases import LEASE_SECONDS
+from ditto_activities._engine.stores._migrations import migrations
+from ditto_activities._engine.stores._receipts import Receipts
+from ditto_activities._engine.stores._sqlite import Sqlite
 from ditto_runtime import Absent, Applied, DittoError, Tool, ToolContext, ToolError, ToolOutput
 from ditto_runtime._nodes import Step
 
-SEEDS = 200
+SEEDS = 100
 FATES = ("pay", "pay", "refuse", "deny", "lose the request", "lose the answer", "cannot tell")
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(_effects, "_POLL_SECONDS", 0)
-    monkeypatch.setattr(_effects, "_RENEW_SECONDS", 3600)
+    monkeypatch.setattr(_effects, "POLL_SECONDS", 0)
+    monkeypatch.setattr(_leases, "RENEW_SECONDS", 3600)
 
 
 class Sql:
@@ -48,7 +54,8 @@ class Actor(Sql, Tool):
     """One attempt: its view of the database and of Temporal, and its copy of the tool."""
 
     name = description = "pay"
-    schema = None
+    schema = wait = None
+    limits = SimpleNamespace(outage_seconds=900)
 
     def __init__(self, world, fate):
         super().__init__(world)
@@ -58,9 +65,25 @@ class Actor(Sql, Tool):
         self.waiting, self.may_pay = None, False
         step = Step(tenant="t", task="task", key=f"s{world.step}", node="pay", store="")
         context = ToolContext(tenant="t", task_id="task", artifacts=None, make_temp_dir=None)
-        keep = Outputs(None, chosen=False, referred=False).keep
-        effect = Effect(Receipts(self, "t"), step, self, self, {}, context, self.admit, keep)
-        self.task = asyncio.create_task(effect.perform())
+        attempt = SimpleNamespace(
+            **{name: getattr(self, name) for name in ("confirm", "is_new", "is_unwanted", "wait", "limits")},
+            may_retry=lambda attempts: self.number < attempts,
+            timeout=lambda seconds: seconds,
+            finish=lambda work, _: work,
+        )
+        self.call_of = Effect(
+            Receipts(self, "t"),
+            step,
+            attempt,
+            Background(),
+            self,
+            {},
+            context,
+            self.admit,
+            self.keep,
+            world.transcript,
+        )
+        self.task = asyncio.create_task(self.call_of.perform())
         world.actors.append(self)
 
     async def advance(self, pauses):
@@ -77,7 +100,7 @@ class Actor(Sql, Tool):
 
     async def fetch(self, sql, params=()):
         rows = await super().fetch(sql, params)
-        self.may_pay |= "'claimed'," in sql and bool(rows) and not sql.startswith("SELECT")
+        self.may_pay |= bool(rows) and ("fence + 1" in sql or "claimed" in params)
         return rows
 
     async def confirm(self):
@@ -91,7 +114,10 @@ class Actor(Sql, Tool):
     def is_unwanted(self):
         return False
 
-    async def admit(self):
+    async def keep(self, returned, arguments):
+        return await Outputs(None, chosen=False, referred=False).keep(returned)
+
+    async def admit(self, repeats):
         if self.fate == "deny":
             raise ToolError("Denied", kind="Permission")
         return {}
@@ -121,15 +147,33 @@ class Actor(Sql, Tool):
 class World:
     """The database, the target, the plan and its attempts. `live` is the attempt that Temporal waits for."""
 
-    def __init__(self, db, effect, chance):
+    def __init__(self, db, effect, chance, wanted, is_agent):
         self.db, self.effect, self.chance = db, effect, chance
         self.attempts, self.time = chance.choice([1, 2]), 0.0
         self.receipts = Receipts(Sql(self), "t")
         self.payments, self.refused_up_to = [], {}
-        self.step, self.number, self.told_done = 0, 1, False
+        self.wanted, self.saved, self.firsts = wanted, {}, {"turn.0" if is_agent else "": 0}
+        self.begin(next(iter(self.firsts)))
         self.live, self.overtaken, self.actors, self.story = None, [], [], []
 
+    def begin(self, transcript):
+        self.transcript, self.step, self.number, self.told = transcript, self.firsts[transcript], 1, {}
+
+    @property
+    def told_done(self):
+        return len(self.told) == self.wanted
+
+    def go_on(self, receipt):
+        """`receipt` is that of a success. An agent's outcome is saved, whatever it is."""
+        if self.transcript:
+            self.saved[self.transcript, self.step] = receipt
+        if receipt is not None:
+            self.told[self.step] = receipt
+        self.step, self.number = self.step + 1, 1
+
     async def work(self):
+        while not self.told_done and (self.transcript, self.step) in self.saved:
+            self.go_on(self.saved[self.transcript, self.step])
         if self.told_done:
             return None
         actor = self.live = self.live or Actor(self, self.chance.choice(FATES))
@@ -140,10 +184,8 @@ class World:
             assert error is None or isinstance(error, ToolError | OutcomeUnknown | DittoError), repr(error)
             if then == "die" or isinstance(error, DittoError):
                 self.number += 1
-            elif error is None and not actor.task.result().code:
-                self.told_done = True
             else:
-                self.step, self.number = self.step + 1, 1
+                self.go_on(actor.call_of.key if error is None and not actor.task.result().code else None)
         elif then != "go on":
             self.overtaken += [actor] * (then == "freeze")
             self.live, self.number = None, self.number + 1
@@ -163,7 +205,18 @@ class World:
 
     async def run_again(self):
         if self.live is None and (self.told_done or self.chance.random() < 0.3):
-            self.step, self.number, self.told_done = 0, 1, False
+            if self.transcript and self.chance.random() < 0.7:
+                self.firsts[f"turn.{len(self.firsts)}"] = self.chance.randint(0, 3)
+            self.begin(self.chance.choice(list(self.firsts)[-2:]))
+        return self.transcript
+
+    async def reset(self):
+        """Go back to an earlier step. The attempt that is running does not hear of it."""
+        self.overtaken += filter(None, [self.live])
+        self.live, self.number = None, 1
+        self.step = self.chance.randint(self.firsts[self.transcript], self.step)
+        self.told = {step: receipt for step, receipt in self.told.items() if step < self.step}
+        return self.step
 
     async def resolve(self):
         """The operator is truthful, and says "absent" only when no request can still land."""
@@ -178,13 +231,15 @@ class World:
 
     async def live_through(self, events):
         for event in self.chance.choices(
-            [self.work, self.thaw, self.outlast_leases, self.run_again, self.resolve],
-            [6, 2, 3, 1, 2],
+            [self.work, self.thaw, self.outlast_leases, self.run_again, self.reset, self.resolve],
+            [12, 4, 6, 3, 1, 4],
             k=events,
         ):
             self.story.append((event.__name__, await event()))
-            assert len(self.payments) <= 1, "paid twice"
-            assert self.payments or not self.told_done, "reported done, and not paid"
+            assert len(self.payments) <= self.wanted, "paid too often"
+            keys = [_effects.idempotency_key("t", receipt) for receipt in self.told.values()]
+            assert set(keys) <= set(self.payments), "reported done, and not paid"
+            assert len(set(keys)) == len(keys), "one payment was reported as two"
         for receipt in await self.receipts.of_task("task"):
             assert self.paid(receipt) == (receipt.state == "done") or receipt.result is None
 
@@ -198,21 +253,24 @@ class World:
 
 
 @pytest.mark.parametrize("effect", ["idempotent", "reconcilable", "once"])
-async def test_one_payment_is_made_and_reported_truly(effect):
+@pytest.mark.parametrize(("wanted", "is_agent"), [(1, False), (1, True), (2, True)])
+async def test_each_payment_is_made_once_and_reported_truly(effect, wanted, is_agent):
     paid = 0
     with closing(sqlite3.connect(":memory:")) as db:
         db.create_function("clock", 0, lambda: world.time)
-        for statement in ENGINE_TABLES:
-            db.execute(statement)
+        db.execute("CREATE TABLE ditto_store (id TEXT)")
+        for statements in migrations(Sqlite):
+            db.executescript(";".join(statements))
         for seed in range(SEEDS):
             db.execute("DELETE FROM receipts")
-            world = World(db, effect, random.Random(seed))
+            world = World(db, effect, random.Random(seed), wanted, is_agent)
             try:
-                await world.live_through(40)
+                await world.live_through(60)
             except AssertionError as error:
                 error.add_note(f"Seed {seed}: {world.story}")
+                error.add_note(f"Receipts: {db.execute('SELECT * FROM receipts').fetchall()}")
                 raise
             finally:
                 await world.end()
             paid += len(world.payments)
-    assert paid > SEEDS / 2  # Sending nothing would be safe too.
+    assert paid > wanted * SEEDS / 2  # Sending nothing would be safe too.
