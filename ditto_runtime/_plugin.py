@@ -17,6 +17,7 @@ from ._errors import DittoError
 from ._execution import as_fault
 from ._loop import Halt, Run
 from ._nodes import within_limit
+from ._renewal import Renewal
 from ._revisions import WorkerTooOld
 from ._runners import adapt_runner
 from ._task import Stopped, Task, task_type
@@ -76,6 +77,9 @@ def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
 
 class _Endings(worker.WorkflowInboundInterceptor):
     """Admits a Loop, and ends it as the engine decided, whatever its plan caught. Other workflows are left alone."""
+
+    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        super().init(Renewal(outbound))
 
     async def execute_workflow(self, input: worker.ExecuteWorkflowInput) -> Any:
         is_loop = len(input.args) == 1 and isinstance(input.args[0], Task)
