@@ -21,7 +21,7 @@ from tests.support import ROOT
 def test_short_soak(tmp_path):
     for server in (PostgresServer, S3Server):  # This skips the test if a program is missing.
         server().__exit__()
-    flags = "--tasks 30 --faults 7 --longest 8 --concurrency 12 --minutes 8"
+    flags = "--tasks 30 --faults 11 --longest 8 --outage 8 --concurrency 12 --minutes 8"
     with (tmp_path / "log").open("w") as log:
         command = [sys.executable, "-m", "benchmarks.soak", *flags.split()]
         done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=log, text=True)
@@ -54,14 +54,18 @@ def test_the_verdict_notices_each_wrong_effect():
     receipts = [
         SimpleNamespace(task=task, tool=kinds.get(task, "once"), state=it) for task, it in states.items()
     ]
-    assert effect_problems(
-        target.applied, {"told": [("once", "success"), ("read", "success")]}, receipts
-    ) == [
+    outcomes = {
+        "told": [("once", "success"), ("read", "success")],
+        "skipped": [("once", "failed")],
+        "doubted": [("once", "unknown")],
+    }
+    assert effect_problems(target.applied, outcomes, receipts) == [
         "twice: once was applied 2 times",
         "rekeyed: idempotent was applied 2 times",
         "invented: once was reported done, and the target does not have it",
         "told: once was reported done, and the target does not have it",
         "denied: the target has once, and no receipt says that it may",
+        "skipped: once was skipped, and no receipt is in doubt",
     ]
 
 

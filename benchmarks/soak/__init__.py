@@ -1,1 +1,1 @@
-"""Runs mixed tasks on three workers while workers and servers fail. See docs/soak.md."""
+"""Runs mixed tasks on four workers while workers and servers fail. See docs/soak.md."""

@@ -1,6 +1,6 @@
 """python -m benchmarks.soak [--tasks N] [--faults N] [--seed N]
 
-Runs mixed tasks on three workers while workers are killed or frozen and servers are restarted. It prints one JSON
+Runs mixed tasks on four workers while workers, links and servers fail. It prints one JSON
 object, and exits 1 if that lists any problem. The model is scripted.
 """
 
@@ -47,7 +47,9 @@ class Soak:
         """Faults go by the count of tasks, not by the clock, so each meets running tasks on any machine."""
         options, chance = self._options, random.Random(self._options.seed)
         places = sorted(chance.choices(range(options.tasks // 10, options.tasks), k=options.faults))
-        faults = list(zip(places, self._cluster.plan(options.faults, options.longest), strict=True))
+        faults = list(
+            zip(places, self._cluster.plan(options.faults, options.longest, options.outage), strict=True)
+        )
         for number in range(options.tasks):
             await self._slots.acquire()
             group.create_task(self._task(number))
@@ -98,7 +100,6 @@ class Soak:
             },
             "faults": running.struck,
             "faults_during_an_effect": running.mid_effect,
-            "reruns": tasks.reruns,
             "reports_verified": tasks.reports,
             "effects_applied": Counter(kind for _, kind in target.applied.elements()),
             "effects_applied_twice": sum(count > 1 for count in target.applied.values()),
@@ -122,12 +123,13 @@ async def _soak(folder, options):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--tasks", type=int, default=1000, help="tasks to run")
-    parser.add_argument("--faults", type=int, default=42, help="faults to cause; 7 have every kind")
+    parser.add_argument("--faults", type=int, default=44, help="faults to cause; 11 have every kind")
     parser.add_argument("--seed", type=int, default=1, help="decides the faults' order, places and lengths")
     parser.add_argument("--concurrency", type=int, default=24, help="tasks in flight")
     parser.add_argument("--cached", type=int, default=48, help="workflows that a worker keeps in memory")
     parser.add_argument("--longest", type=int, default=20, help="seconds that a fault may last")
-    parser.add_argument("--stuck", type=int, default=300, help="seconds after which a task is stuck")
+    parser.add_argument("--outage", type=int, default=60, help="seconds of each server's first fault")
+    parser.add_argument("--stuck", type=int, default=600, help="seconds after which a task is stuck")
     parser.add_argument("--minutes", type=int, default=60, help="when to give up on the whole run")
     options = parser.parse_args()
     if min(options.tasks // 4, options.concurrency, options.stuck, options.minutes, options.faults + 1) < 1:

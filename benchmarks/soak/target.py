@@ -93,4 +93,4 @@ def _calling(kind):
     return call
 
 
-TOOLS = [_calling(kind) for kind in KINDS]
+read, idempotent, reconcilable, once = map(_calling, KINDS)

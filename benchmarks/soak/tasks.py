@@ -3,8 +3,8 @@
 import asyncio
 import random
 import sqlite3
-from collections import Counter
 from contextlib import closing
+from functools import partial
 
 from ditto_activities import export_files, store_source, verify_report
 from ditto_dev import ScriptedReply
@@ -19,7 +19,6 @@ from ditto_workflows.release import RELEASE, ReleaseSetup, ReleaseSource
 from .target import DONE, KINDS
 
 [_QUERY] = DEMOS
-_TRANSIENT = ("STATE_STORE_UNAVAILABLE", "MEMORY_BACKEND_ERROR", "ARTIFACT_STORE_UNAVAILABLE", "TIMEOUT")
 _GOAL = "Call the target: "
 
 
@@ -47,10 +46,9 @@ def _next_call(messages):
 
 
 class Tasks:
-    """Runs tasks as a careful client would. `reruns` counts the transient failures, by code."""
+    """Runs tasks once each. The client repeats only its own requests to Temporal and to the artifact store."""
 
     def __init__(self, ditto, folder):
-        self.reruns = Counter()
         self.outcomes = {}
         """By agent task, each call's tool and the status that the model was given."""
         self.reports = 0
@@ -62,10 +60,10 @@ class Tasks:
         [path] = _QUERY.write(folder)
         with closing(sqlite3.connect(path)) as database:  # New bytes, which no worker has cached.
             database.execute(f"PRAGMA user_version = {int(id.rpartition('-')[2])}")
-        source = await store_source(path, self._ditto.artifacts)
+        source = await _storing(store_source, path, self._ditto.artifacts)
         request = Request(sources=(source,), instruction=_QUERY.request["instruction"])
         result = await self._finish(_QUERY.mode.run, request, id, layout)
-        await export_files(result.files, self._ditto.artifacts, folder / "out")
+        await _storing(export_files, result.files, self._ditto.artifacts, folder / "out")
         verification = await asyncio.to_thread(verify_report, folder / "out", [path])
         if not verification.ok or result.task_id != id or result.summary is None:
             raise Wrong(f"its report does not verify: {verification.mismatches or result}")
@@ -74,50 +72,43 @@ class Tasks:
     async def agent(self, id, layout):
         goal = _GOAL + " ".join(random.Random(id).sample(KINDS, len(KINDS)))
         result = await self._finish(AgentLoop.run, AgentRequest(goal=goal, tools=KINDS), id, layout)
-        turns = await result.turns.load(self._ditto.artifacts)
+        turns = await _storing(result.turns.load, self._ditto.artifacts)
         seen = [(each.resolved_tool_name, each.status) for turn in turns for each in turn.observations]
         self.outcomes[id] = seen
         if result.status != "completed" or {kind for kind, _ in seen} != set(KINDS):
             raise Wrong(f"it ended with {result.stop_reason} after {seen}")
 
     async def conversation(self, id, layout):
-        source = ReleaseSource(sha256=(await self._ditto.artifacts.put(SOURCE)).sha256)
+        source = ReleaseSource(sha256=(await _storing(self._ditto.artifacts.put, SOURCE)).sha256)
         setup = ReleaseSetup(source=source, idle_seconds=10)
         talk = Conversation(self._ditto, RELEASE, id, setup, layout=layout)
         turns = [("Write a release report on Atlas.", "needs_clarification"), (REQUEST, "completed")]
         for number, (text, status) in enumerate(turns, 1):
-            state = await self._again(talk.send, text, message_id=f"m{number}")
+            state = await _reconnecting(talk.send, text, message_id=f"m{number}")
             if (state.revision, state.status) != (number, status):
                 raise Wrong(
                     f"message {number} gave revision {state.revision}, {state.status} ({state.reason})"
                 )
-        if b"Search now tolerates typos" not in await self._ditto.artifacts.get(state.view.artifact.sha256):
+        if b"Search now tolerates typos" not in await _storing(
+            self._ditto.artifacts.get, state.view.artifact.sha256
+        ):
             raise Wrong("its draft lacks the source's changes")
 
     async def _finish(self, loop, input, id, layout):
-        async def run():
-            handle = await _reconnecting(self._ditto.start, loop, input, id=id, layout=layout)
-            # Waiting starts nothing, so a task that Temporal has lost is TASK_NOT_FOUND.
-            return await _reconnecting(handle.result)
-
-        return await self._again(run)
-
-    async def _again(self, call, *arguments, **options):
-        while True:
-            try:
-                return await _reconnecting(call, *arguments, **options)
-            except DittoError as error:
-                if error.code not in _TRANSIENT:
-                    raise
-                self.reruns[error.code] += 1
-                await asyncio.sleep(2)
+        handle = await _reconnecting(self._ditto.start, loop, input, id=id, layout=layout)
+        # Waiting starts nothing, so a task that Temporal has lost is TASK_NOT_FOUND.
+        return await _reconnecting(handle.result)
 
 
-async def _reconnecting(call, *arguments, **options):
+async def _repeating(code, call, *arguments, **options):
     while True:
         try:
             return await call(*arguments, **options)
         except DittoError as error:
-            if error.code != "TEMPORAL_ERROR":
+            if error.code != code:
                 raise
             await asyncio.sleep(1)
+
+
+_reconnecting = partial(_repeating, "TEMPORAL_ERROR")
+_storing = partial(_repeating, "ARTIFACT_STORE_UNAVAILABLE")

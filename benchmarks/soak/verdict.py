@@ -16,6 +16,9 @@ def effect_problems(applied, outcomes, receipts):
             problems.append(f"{task}: {kind} was reported done, and the target does not have it")
     for task, kind in sorted(set(+applied) - done - unsettled):
         problems.append(f"{task}: the target has {kind}, and no receipt says that it may")
+    for task, kind in sorted({(task, kind) for task, calls in outcomes.items() for kind, _ in calls} - told):
+        if kind == "read" or (task, kind) not in done | unsettled:
+            problems.append(f"{task}: {kind} was skipped, and no receipt is in doubt")
     return problems
 
 

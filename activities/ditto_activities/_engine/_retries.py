@@ -30,6 +30,10 @@ _HAND_ON_DELAY = 0.25
 _LONGEST_DELAY = 10.0
 
 
+class NoOutage(DittoError):
+    """Has the code of a store's outage, but comes from a bug, which no wait would mend."""
+
+
 @dataclass(frozen=True)
 class Limits:
     """The policy of one node on one worker."""
@@ -70,7 +74,7 @@ def after_failure(
     is_workers = error.code in _WORKERS_FAULTS
     if error.non_retryable and not is_workers:
         return state, None
-    if not is_workers and error.code not in _OUTAGES:
+    if not is_workers and (error.code not in _OUTAGES or isinstance(error, NoOutage)):
         delay = asked or _backoff(limits, state.failures)
         state = RetryState(failures=state.failures + 1, since=state.since)
         return state, delay if state.failures < limits.attempts else None

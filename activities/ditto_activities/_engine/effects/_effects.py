@@ -24,6 +24,7 @@ from ._protocol import (
     Recover,
     Send,
     Wait,
+    find_place,
     next_action,
     repeats_earlier_work,
     spare_key,
@@ -67,6 +68,8 @@ class Effect:
     drain_seconds: float | None = None
     key: str | None = None
     reused: bool = False
+    _polls: int = 0
+    _has_paused: bool = False
 
     async def perform(self) -> Settled:
         """Send the effect, or find out how it went. Raises `ToolError` if it was refused, or `OutcomeUnknown`."""
@@ -84,44 +87,52 @@ class Effect:
             state="claimed",
             transcript=self.transcript,
         )
-        try:
-            return await self._follow_protocol(wanted)
-        except (ToolError, OutcomeUnknown) as error:
-            if business is None and self.key != wanted.key:
-                blocked = ToolError(f"An equal call's outcome was unknown. {error}", code="OUTCOME_UNKNOWN")
-                told = await self.keep(error if isinstance(error, ToolError) else blocked, None)
-                await self.receipts._withhold(wanted, told)
-            raise
-
-    async def _follow_protocol(self, wanted: Receipt) -> Settled:
-        """Each action gives None if it lost a compare-and-set, and then the receipts are read again."""
-        polls = 0
-        # After an outage, a holder that lives needs a moment to renew its lease.
-        may_be_held = self.attempt.wait is not None
+        # An action gives None if it has lost a compare-and-set or has only waited. Then the receipts are read again.
         while True:
             related = await self.receipts._related(wanted, spare_key(wanted))
-            result: Settled | None = None
-            match next_action(wanted, related, patient=polls < _PATIENT_POLLS):
-                case Send(key, failed):
-                    repeats = repeats_earlier_work(wanted, related, self.step.revises)
-                    claim = wanted.model_copy(update={"key": key, "arguments": await self._admit(repeats)})
-                    result = await self._send(claim, failed, related)
-                case Answer() as answer:
-                    result = await self._answer(answer, wanted)
-                case Recover() if may_be_held:
-                    may_be_held = False
-                    await asyncio.sleep(2 * RENEW_SECONDS)
-                case Recover(receipt):
-                    await self._recover(receipt, related)
-                case Wait(receipt):
-                    polls += receipt.state != "claimed"
-                    await asyncio.sleep(POLL_SECONDS)
-                case Adopt(receipt):
-                    await self.receipts._doubt(receipt, _why_unknown(receipt))
-                case Conflict(receipt):
-                    raise _conflict(receipt)
-            if result is not None:
-                return result
+            try:
+                if (result := await self._act(wanted, related)) is not None:
+                    return result
+            except (ToolError, OutcomeUnknown) as error:
+                if business is not None or await self._withhold(wanted, related, error):
+                    raise
+
+    async def _act(self, wanted: Receipt, related: list[Receipt]) -> Settled | None:
+        self.key = None
+        match next_action(wanted, related, patient=self._polls < _PATIENT_POLLS):
+            case Send(key, failed):
+                admitted = await self._admit(repeats_earlier_work(wanted, related, self.step.revises))
+                return await self._send(
+                    wanted.model_copy(update={"key": key, "arguments": admitted}), failed, related
+                )
+            case Answer() as answer:
+                return await self._answer(answer, wanted)
+            case Recover() if self.attempt.wait is not None and not self._has_paused:
+                self._has_paused = (
+                    True  # After an outage, a holder that lives needs a moment to renew its lease.
+                )
+                await asyncio.sleep(2 * RENEW_SECONDS)
+            case Recover(receipt):
+                await self._recover(receipt, related)
+            case Wait(receipt):
+                self._polls += receipt.state != "claimed"
+                await asyncio.sleep(POLL_SECONDS)
+            case Adopt(receipt):
+                await self.receipts._doubt(receipt, _why_unknown(receipt))
+            case Conflict(receipt):
+                raise _conflict(receipt)
+        return None
+
+    async def _withhold(self, wanted: Receipt, related: list[Receipt], error: Exception) -> bool:
+        """Before the caller hears that this step sent nothing, make sure that no earlier attempt still can."""
+        key, own = find_place(wanted, related)
+        if self.key == key or (own is not None and own.state != "failed"):
+            return True
+        if not isinstance(error, ToolError):
+            error = ToolError(f"An equal call's outcome was unknown. {error}", code="OUTCOME_UNKNOWN")
+        return await self.receipts._withhold(
+            wanted.model_copy(update={"key": key}), own, await self.keep(error, None)
+        )
 
     async def _admit(self, repeats: bool) -> JsonValue:
         admitted = await self.admit(repeats)

@@ -87,6 +87,20 @@ def next_action(wanted: Receipt, related: Sequence[Receipt], *, patient: bool) -
     return Wait(chosen) if patient else Adopt(chosen)
 
 
+def find_place(wanted: Receipt, related: Sequence[Receipt]) -> tuple[str, Receipt | None]:
+    """Give the key that is the call's by position, and the receipt that has it."""
+    by_key = {each.key: each for each in related}
+    own, spare = by_key.get(wanted.key), spare_key(wanted)
+    if spare in by_key:
+        return spare, by_key[spare]
+    if own is None:
+        return wanted.key, None
+    # A receipt answers once for each transcript, and a call to another tool is plainly not the same intent.
+    is_spent = own.answered.get(wanted.transcript, wanted.step) != wanted.step
+    is_unrelated = own.state != "failed" and own.tool != wanted.tool and is_abandoned(own, wanted)
+    return (spare, None) if is_spent or is_unrelated else (wanted.key, own)
+
+
 def spare_key(wanted: Receipt) -> str:
     """Name a call whose step belongs to another call of an abandoned transcript."""
     return f"{wanted.key}~{key_digest(wanted.transcript)}"
@@ -114,19 +128,7 @@ def _choose(wanted: Receipt, related: Sequence[Receipt]) -> Receipt | Send | Con
     for each in related:
         if answered[each.key] == wanted.step and _is_equal(each, wanted):
             return each
-    by_key = {each.key: each for each in related}
-    key, own = wanted.key, by_key.get(wanted.key)
-    # A receipt answers once for each transcript, and a call to another tool is plainly not the same intent.
-    if (
-        own
-        and own.state != "failed"
-        and is_abandoned(own, wanted)
-        and (answered[key] or own.tool != wanted.tool)
-    ):
-        key = spare_key(wanted)
-    if spare_key(wanted) in by_key:
-        key = spare_key(wanted)
-    own = by_key.get(key)
+    key, own = find_place(wanted, related)
     is_taken = own is not None and own.state != "failed"
     if own and is_taken and _is_equal(own, wanted):
         return own

@@ -32,7 +32,8 @@ async def decide(services: Services, step: Step, request: DecideRequest) -> Deci
     """
     contexts, memos = services.contexts, Memos(services.stores.memory, step)
     items = await contexts.read(step, request.context)
-    seen = [*items, *request.add]
+    past = await contexts.journal(step, request.context) if transcripts.has_lost_tag(items) else items
+    seen = [*past, *request.add]
     transcript = transcripts.name_transcript(step, request.context.scope, seen)
     released_name = f"decision/{step.path}/{request.context.scope}"
     name = f"{released_name}/{transcript}"

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from ditto_runtime import ContextItem, Message, digest
 from ditto_runtime._nodes import Step, key_digest
 
+from ..context import _call_log as call_log
+
 _TAG = "transcript"
 
 Item = ContextItem | Message
@@ -27,6 +29,11 @@ def name_transcript(step: Step, scope: str, items: Sequence[Item]) -> str:
 
 def is_tagged(items: Sequence[Item]) -> bool:
     return any(map(_tag, items))
+
+
+def has_lost_tag(items: Sequence[ContextItem]) -> bool:
+    """Whether compaction may have removed the newest turn, and the name with it."""
+    return not is_tagged(items) and any(item.source == call_log.SOURCE for item in items)
 
 
 def is_traceable(items: Sequence[Item]) -> bool:
@@ -52,12 +59,15 @@ def _tag(item: Item) -> str:
 
 
 def _user_messages(items: Iterable[Item]) -> list[str]:
-    """An item that is flagged as `feedback` has the user's role, but the program's words."""
-    spoken = (
-        item for item in items if isinstance(item, Message) or item.metadata.get("feedback") is not True
-    )
     return [
-        digest(message.model_dump(mode="json")["content"])
-        for message in map(message_of, spoken)
-        if message.role == "user"
+        digest(message_of(item).model_dump(mode="json")["content"]) for item in items if _is_the_users(item)
     ]
+
+
+def _is_the_users(item: Item) -> bool:
+    """The call log, and an item that is flagged as `feedback`, have the user's role but the program's words."""
+    if isinstance(item, ContextItem) and (
+        item.source == call_log.SOURCE or item.metadata.get("feedback") is True
+    ):
+        return False
+    return message_of(item).role == "user"

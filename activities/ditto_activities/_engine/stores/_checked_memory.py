@@ -20,7 +20,12 @@ from ditto_runtime import (
 from ditto_runtime._errors import explain_invalid
 from ditto_runtime._nodes import MEMORY_DELETE, MEMORY_GET, MEMORY_QUERY, MEMORY_SEARCH
 
+from .._retries import NoOutage
+
 T = TypeVar("T")
+
+_BUGS = (AssertionError, AttributeError, LookupError, NameError, NotImplementedError, TypeError, ValueError)
+"""Anything else may be a driver's own word for an outage."""
 
 _log = logging.getLogger("ditto.memory")
 
@@ -71,7 +76,8 @@ async def _checked(pending: Awaitable[Any], shape: TypeAdapter[T]) -> T:
     except Exception as error:
         _log.warning("The Memory store failed", exc_info=True)
         message = f"The Memory store failed with {type(error).__name__}. The worker's log has the details."
-        raise DittoError("MEMORY_BACKEND_ERROR", message, retryable=True) from None
+        kind = NoOutage if isinstance(error, _BUGS) else DittoError
+        raise kind("MEMORY_BACKEND_ERROR", message, retryable=True) from None
     try:
         return shape.validate_python(result)
     except ValidationError as error:

@@ -16,7 +16,7 @@ _NOTE_CHARACTERS = 2000
 
 _CALL = ("task", "step", "tool", "effect", "arguments_digest", "arguments", "transcript")
 _SAME_CALL = "task = ? AND tool = ? AND arguments_digest = ?"
-_STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered")
+_STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered", "withheld")
 
 
 class Settled(Envelope):
@@ -58,6 +58,8 @@ class Receipt(Envelope):
     """Names the turn and the transcript of the agent that chose the call."""
     answered: dict[str, str] = Field(default_factory=dict)
     """The other transcripts that it has answered, each with the step."""
+    withheld: int = 0
+    """How often its step has sent nothing since it failed."""
 
 
 class Receipts:
@@ -138,16 +140,21 @@ class Receipts:
         ]
         if seen.state == "failed":
             changes.append("doubted = 0, note = NULL")
-        unchanged = "state = 'failed'" if seen.state == "failed" else self._open
+        unchanged = (
+            f"state = 'failed' AND withheld = {seen.withheld}" if seen.state == "failed" else self._open
+        )
         where = f"fence = {seen.fence} AND {unchanged} AND {no_new_send}"
         return await self._update(", ".join(changes), _describing(call), seen.key, where, params)
 
-    async def _withhold(self, call: Receipt, told: Settled) -> None:
-        """Keep the place of a step that sent nothing, so that a re-run knows which equal calls came after it.
+    async def _withhold(self, call: Receipt, seen: Receipt | None, told: Settled) -> bool:
+        """Record that a step sent nothing, unless an attempt has claimed its key since that was `seen`.
 
-        Its fence is 0, which keeps it out of listings.
+        An attempt that has yet to claim it then fails to, and a re-run knows which equal calls came after it. A
+        receipt that is made here has the fence 0, which keeps it out of listings.
         """
-        await self._insert(call, "failed", 0, told.model_dump_json(exclude_defaults=True))
+        if seen is None:
+            return bool(await self._insert(call, "failed", 0, told.model_dump_json(exclude_defaults=True)))
+        return bool(await self._update("withheld = withheld + 1", [], seen.key, f"fence = {seen.fence}"))
 
     async def _renew(self, held: Receipt) -> None:
         await self._update(self._lease, [], held.key, f"fence = {held.fence} AND result IS NULL")
