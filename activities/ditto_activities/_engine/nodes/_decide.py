@@ -48,7 +48,7 @@ async def decide(services: Services, step: Step, request: DecideRequest) -> Deci
             return decision
     if request.saved_only:
         raise DittoError("NOT_SAVED", f"No earlier run decided {step.path}.")
-    turn = _Turn(services, step, request, transcript if transcripts.is_traceable(seen) else None)
+    turn = _Turn(services, step, request, transcripts.to_carry(transcript, seen))
     fields = await turn.take(items)
     link = contexts.extend(request.context, turn.additions())
     decision = Decision(

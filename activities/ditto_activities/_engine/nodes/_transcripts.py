@@ -5,6 +5,7 @@ A transcript's name is `TURN.MESSAGES`. `TURN` stands for the step that first re
 abandoned one for the other. The name travels on the last item that each decision adds to the Context.
 """
 
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -24,7 +25,20 @@ def name_transcript(step: Step, scope: str, items: Sequence[Item]) -> str:
     said = _user_messages(items[last + 1 :])
     if earlier and not said:
         return earlier
-    return f"{key_digest(step.path)}.{digest([earlier, scope, said])[:12]}"
+    return f"{key_digest(step.path)}.{digest([earlier, scope, said])[:10]}"
+
+
+def to_carry(name: str, items: Sequence[Item]) -> str | None:
+    """Give the name for a new decision's calls and Context, if it can have one.
+
+    A turn's first decision makes the name unique: had Memory lost the earlier one, the model may choose anew.
+    """
+    if any(_tag(item) == name for item in items):
+        return name
+    # Replies without a tag were made by the first release or by hand, so where their turn began is not known.
+    if not is_tagged(items) and any(message_of(item).role == "assistant" for item in items):
+        return None
+    return name + secrets.token_hex(4)
 
 
 def is_tagged(items: Sequence[Item]) -> bool:
@@ -34,11 +48,6 @@ def is_tagged(items: Sequence[Item]) -> bool:
 def has_lost_tag(items: Sequence[ContextItem]) -> bool:
     """Whether compaction may have removed the newest turn, and the name with it."""
     return not is_tagged(items) and any(item.source == call_log.SOURCE for item in items)
-
-
-def is_traceable(items: Sequence[Item]) -> bool:
-    """Replies without a tag were made by the first release or by hand, so where their turn began is not known."""
-    return is_tagged(items) or all(message_of(item).role != "assistant" for item in items)
 
 
 def tagged(item: ContextItem, transcript: str) -> ContextItem:
