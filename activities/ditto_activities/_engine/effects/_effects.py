@@ -166,7 +166,10 @@ class Effect:
                     lambda: self.tool.reconcile(receipt.arguments, self.context), self._timeout
                 )
             if isinstance(found, Applied):
-                await self.receipts._settle(receipt, await self.keep(found.result, receipt.arguments))
+                result = await self.keep(found.result, receipt.arguments)
+                if result.code:  # Stored, it would mean that nothing changed.
+                    raise ToolError("Its reconciler found it applied, but gave an error as its result.")
+                await self.receipts._settle(receipt, result)
                 return
             if effect == "idempotent" or (isinstance(found, Absent) and found.resend):
                 await self.admit(

@@ -68,12 +68,14 @@ class Receipts:
     def __init__(self, database: Database, tenant: str) -> None:
         self._database = database
         self._tenant = tenant
+        # A difference, since in RETURNING SQLite before 3.41 would compare the column as text.
+        remaining = f"lease_until - {database.now}"
         # An attempt whose lease has run out is as good as dead, though it may still settle.
-        self._open = f"(state = 'unknown' OR (state = 'claimed' AND lease_until < {database.now}))"
+        self._open = f"(state = 'unknown' OR (state = 'claimed' AND {remaining} < 0))"
         self._lease = f"lease_until = {database.now} + {LEASE_SECONDS}"
         self._columns = (
             f"{', '.join(_STORED)}, CASE WHEN {self._open} THEN 'unknown' ELSE state END, "
-            f"state = 'unknown' AND lease_until > {database.now}"
+            f"state = 'unknown' AND {remaining} > 0"
         )
 
     async def of_task(self, task_id: str) -> list[Receipt]:

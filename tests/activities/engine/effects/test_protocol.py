@@ -141,6 +141,8 @@ class Actor(Sql, Tool):
             return None
         world, key = self.world, context.idempotency_key
         world.refused_up_to[key] = max(world.refused_up_to.get(key, 0), context.fencing_token)
+        if key in world.payments and self.fate == "refuse":
+            return Applied(ToolOutput.error("Paid, and then something failed."))
         return Applied("paid") if key in world.payments else Absent(resend=True)
 
 
