@@ -15,6 +15,8 @@ from ._values import Envelope
 
 APPROVE = "ditto.approve"
 DENY = "ditto.deny"
+WITHDRAW = "ditto.withdraw"
+"""A parent's signal that it no longer wants this task, which is then withdrawn if it asks."""
 _ASK = "ditto.ask"
 _RESOLVE = "ditto.resolve"
 
@@ -44,14 +46,18 @@ class Approvals:
         self._resolved: dict[str, Resolution] = {}
         self._keys: dict[str, str] = {}
         self._withdrawn: tuple[str, ...] = ()
+        self._is_unwanted = False
         self._children: dict[str, _Child] = {}
         self._evictions: list[asyncio.Task[None]] = []
         self._listen(APPROVE, "ask_allowed")
         self._listen(DENY, "ask_denied")
         workflow.set_signal_handler(_ASK, self._on_forwarded)
+        workflow.set_signal_handler(WITHDRAW, self._on_unwanted)
 
     async def ask(self, key: str, approval: Approval) -> Resolution:
         """Wait for an answer or the deadline, on behalf of the stage `key`."""
+        if self._is_unwanted:
+            self.withdraw("")
         if self.is_withdrawn(key):
             return _withdrawal(approval.id)
         self.pending[approval.id], self._keys[approval.id] = approval, key
@@ -122,6 +128,11 @@ class Approvals:
         if workflow.time() > self.pending[answer.id].expires_at:
             raise DittoError("NOT_WAITING", f"Ask {answer.id!r} has passed its deadline.")
         return answer
+
+    def _on_unwanted(self, *_: Any) -> None:
+        self._is_unwanted = True
+        if self.pending:
+            self.withdraw("")
 
     def _on_forwarded(self, *args: Any) -> None:
         try:

@@ -231,9 +231,9 @@ class Loop:
     def _asks(self) -> tuple[Approval, ...]:
         return self._run.approvals.under(self._prefix)
 
-    def _withdraw(self) -> None:
-        """End this scope's asks with nothing sent. Running nodes finish, and no further Graph starts in it."""
-        self._run.approvals.withdraw(self._prefix)
+    def _withdraw(self, key: str = "") -> None:
+        """End the asks under a key with nothing sent. Running nodes finish, and no further Graph starts there."""
+        self._run.approvals.withdraw(self._prefix + key)
 
     def _mark_used(self, key: str) -> None:
         """Count a key as that of a stage with an effect, which no later run of this task may use."""
