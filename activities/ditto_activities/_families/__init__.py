@@ -13,7 +13,7 @@ def bundled() -> list[object]:
     from .analysis import _publish, _sources, _stages
     from .analysis.code import _baseline, _patching, _project, _searching
     from .analysis.data import _material, _tools
-    from .conversation import _journal
+    from .conversation import _earlier, _journal
     from .jobs import _publish as job_publish
     from .jobs import _tools as job_tools
     from .jobs import _verify as job_verify
@@ -24,5 +24,5 @@ def bundled() -> list[object]:
         *(_material, _tools, _project, _searching, _baseline, _patching),
         *(AgentLoop, agent_graphs, _record, _memory_search),
         *(JobRecovery, job_tools, job_verify, job_publish),
-        *(release, _journal, _release),
+        *(release, _earlier, _journal, _release),
     ]

@@ -14,7 +14,7 @@ from ditto_workflows.conversation._commands import Choose, Send
 from ditto_workflows.conversation._protocol import Record, Verdict
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
-ENDINGS = ["needs_clarification", "awaiting_choice", "completed", "blocked", "cancelled"]
+ENDINGS = ["needs_clarification", "awaiting_choice", "completed", "blocked", "cancelled", "superseded"]
 OFF = st.sampled_from([0, 0, 0, 0, -1, 1])
 TOKENS = st.sampled_from(["right", "right", "right", "wrong", None])
 
@@ -84,10 +84,21 @@ class Protocol(RuleBasedStateMachine):
 
     @rule(ending=st.sampled_from(ENDINGS), off=OFF)
     def decide(self, ending, off):
-        verdict = Verdict(stage=ending, text="Well?", choices=[Choice(id="brief", label="Brief")])
+        ending, reason = ("cancelled", protocol.SUPERSEDED) if ending == "superseded" else (ending, None)
+        verdict = Verdict(
+            stage=ending, reason=reason, text="Well?", choices=[Choice(id="brief", label="Brief")]
+        )
         self.record = protocol.decide(self.record, "c", self.revision + off, verdict, None)
         if self.revision and not off:
             self.ending = self.ending or ending
+
+    @precondition(lambda self: self.ending and not self.delivered)
+    @rule(effects=st.sampled_from(["", "- pay 40"]))
+    def report(self, effects):
+        before, self.record = self.record.view, protocol.report(self.record, effects)
+        view = self.record.view
+        assert (view.text, self.record.unreported) == (f"{before.text}\n{effects}".strip(), 0)
+        assert view.token == digest(view.model_dump(mode="json", exclude={"token", "delivered"}))
 
     @rule(off=OFF)
     def deliver(self, off):

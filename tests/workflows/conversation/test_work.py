@@ -1,10 +1,14 @@
 """An application's own work: how it fails, and what happens to messages that arrive while it runs."""
 
+import json
 import re
 
+from ditto_dev._demos._conversation import REQUEST
 from ditto_workflows.conversation import Conversation
+from ditto_workflows.release import RELEASE, ReleaseSetup
+from tests.upgrades.archives import VERSIONS, unpack_store
 from tests.workflows.conversation import orders
-from tests.workflows.conversation.talks import records, refused, until
+from tests.workflows.conversation.talks import CORRECTION, records, refused, until
 
 
 def newest_word(request):
@@ -24,10 +28,10 @@ async def test_a_failure_ends_the_revision_and_not_the_conversation(serve, model
 
 
 async def test_a_model_that_repeats_a_finished_request_starts_no_work(serve, model):
-    def says(intent, turn, quote):
-        item = {"turn_id": "user-1", "quote": "tea"}
-        evidence = {"intent": {"turn_id": f"user-{turn}", "quote": quote}, "item": item}
-        model.script = [{"intent": intent, "item": "tea", "evidence": evidence}]
+    def says(intent, turn, quote, item="tea", item_turn=1):
+        named = {"turn_id": f"user-{item_turn}", "quote": item}
+        evidence = {"intent": {"turn_id": f"user-{turn}", "quote": quote}, "item": named}
+        model.script = [{"intent": intent, "item": item, "evidence": evidence}]
 
     shop = orders.Shop()
     shop.open.set()
@@ -36,12 +40,26 @@ async def test_a_model_that_repeats_a_finished_request_starts_no_work(serve, mod
         for text, analysis, reason, ordered in [
             ("tea", ("request", 1, "tea"), None, 1),
             ("thanks", ("request", 1, "tea"), "NOTHING_NEW", 1),
-            ("another", ("request", 3, "another"), None, 2),
-            ("stop", ("cancel", 4, "stop"), "USER_CANCELLED", 2),
-            ("bye", ("request", 3, "another"), "NOTHING_NEW", 2),
+            ("so, tea", ("request", 3, "so", "tea", 3), "NOTHING_NEW", 1),
+            ("cake", ("request", 4, "cake", "cake", 4), None, 2),
+            ("no, stop the pie", ("cancel", 5, "stop", "pie", 5), "USER_CANCELLED", 2),
+            ("bye", ("request", 4, "cake", "pie", 5), "NOTHING_NEW", 2),
         ]:
             says(*analysis)
             assert ((await conversation.send(text)).reason, len(shop.orders)) == (reason, ordered)
+
+
+async def test_the_first_releases_archives_say_what_was_done(serve, settings, tmp_path):
+    unpack_store(VERSIONS[0], old := tmp_path / "old")
+    tasks = json.loads((old / "tasks.json").read_text())
+    stores = {"database_url": f"sqlite:///{old}/ditto.sqlite", "artifacts_url": str(old / "artifacts")}
+    settings = settings.model_copy(update=stores | {"context_prefix": "archived:"})
+    async with serve(settings=settings, tenant=tasks["tenant"]) as ditto:
+        setup = ReleaseSetup.model_validate(tasks["inputs"]["talk"])
+        conversation = Conversation(ditto, RELEASE, "talk", setup, layout="inline")
+        assert (await conversation.send(REQUEST)).reason == "NOTHING_NEW"
+        assert (await conversation.send(CORRECTION)).status == "completed"
+        await ditto.task("talk").workflow.terminate()
 
 
 async def test_a_signal_during_the_work_outlasts_a_fault_and_a_new_run(serve, memory, model):

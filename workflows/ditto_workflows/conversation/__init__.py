@@ -2,7 +2,19 @@
 
 from ._application import Application
 from ._client import Conversation
-from ._shapes import Blocked, CheckedRequest, Choice, Done, Heard, Reading, Setup, State, View
+from ._shapes import (
+    Blocked,
+    CheckedRequest,
+    Choice,
+    Done,
+    Earlier,
+    Effect,
+    Heard,
+    Reading,
+    Setup,
+    State,
+    View,
+)
 from ._understanding import Need
 
 __all__ = [
@@ -12,6 +24,8 @@ __all__ = [
     "Choice",
     "Conversation",
     "Done",
+    "Earlier",
+    "Effect",
     "Heard",
     "Need",
     "Reading",

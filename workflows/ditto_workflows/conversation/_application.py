@@ -38,7 +38,7 @@ class Application(Generic[NeedsT, SetupT]):
         Graph[CheckedRequest[NeedsT, SetupT], Done]
         | Callable[[Loop, CheckedRequest[NeedsT, SetupT]], Awaitable[Done | Blocked]]
     )
-    """Runs once for each revision that is complete and passes the rules."""
+    """Runs for each revision that is complete and passes the rules, unless its needs have just been met."""
     setup: type[SetupT] = Setup  # type: ignore[assignment]
     rules: Sequence[Callable[[CheckedRequest[NeedsT, SetupT]], Blocked | None]] = ()
     """Applied in order. The first that objects blocks the revision."""

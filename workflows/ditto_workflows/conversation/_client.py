@@ -1,6 +1,7 @@
 """Drives one conversation from outside the workflow."""
 
 import asyncio
+import random
 import uuid
 from collections.abc import Mapping
 from datetime import timedelta
@@ -14,6 +15,7 @@ from temporalio.client import (
     WorkflowUpdateFailedError,
 )
 from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import Ditto, DittoError, digest
@@ -27,8 +29,14 @@ CommandT = TypeVar("CommandT", bound=Command)
 
 _WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
 _ATTEMPTS = 12
-_PASSING = (RPCStatusCode.NOT_FOUND, RPCStatusCode.ABORTED, RPCStatusCode.FAILED_PRECONDITION)
-"""The run was closing as the update arrived, or its workflow task had failed and is being tried again."""
+_PASSING = (
+    RPCStatusCode.NOT_FOUND,
+    RPCStatusCode.ABORTED,
+    RPCStatusCode.FAILED_PRECONDITION,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+)
+"""The run was closing as the update arrived, its workflow task is being tried again, or 10 others are in flight."""
+_LONGEST_PAUSE_SECONDS = 5.0
 
 
 class Conversation:
@@ -89,7 +97,10 @@ class Conversation:
         return await self._turn(CHOOSE, choose, None, wait)
 
     async def cancel(self) -> State:
-        """End the current revision as `cancelled`, unless its work has begun. The conversation goes on."""
+        """End the current revision as `cancelled`. The conversation goes on.
+
+        Work that has begun is stopped only at an ask, which is withdrawn. The view lists the effects that it had.
+        """
         return await self._turn(CANCEL, self._command(Cancel), None, True)
 
     async def resume(self) -> State:
@@ -138,7 +149,8 @@ class Conversation:
 
     async def _update(self, name: str, command: Command, update_id: str | None = None) -> State:
         ditto, update_id = self._ditto, update_id or uuid.uuid4().hex
-        for attempt in range(1, _ATTEMPTS + 1):
+        attempt, pause = 0, 0.25
+        while True:
             start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
                 self._application.run,
                 self._task,
@@ -153,14 +165,17 @@ class Conversation:
                 )
                 return state
             except WorkflowUpdateFailedError as error:
-                raise await self._explained(DittoError.of(error), start) from None
+                if not _has_no_room(error):
+                    raise await self._explained(DittoError.of(error), start) from None
+                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                await asyncio.sleep(random.uniform(pause / 2, pause))
             except RPCError as error:
+                attempt += 1
                 if error.status not in _PASSING or attempt == _ATTEMPTS:
                     raise DittoError(
                         "TEMPORAL_ERROR", f"Temporal did not serve the request: {error}"
                     ) from error
                 await asyncio.sleep(attempt / 2)
-        raise AssertionError("unreachable")
 
     async def _explained(self, error: DittoError, start: WithStartWorkflowOperation[Any, Any]) -> DittoError:
         """Give the workflow's own failure, where Temporal only says that it ended before it answered."""
@@ -171,6 +186,12 @@ class Conversation:
                 error = DittoError.of(ended)
         is_other_workflow = "expected but not found" in error.message
         return conflict(self.id) if is_other_workflow or error.code == "TASK_CONFLICT" else error
+
+
+def _has_no_room(error: WorkflowUpdateFailedError) -> bool:
+    """Whether the workflow keeps its places for other updates, so that this one must wait outside it."""
+    cause = error.cause
+    return isinstance(cause, ApplicationError) and cause.type == "BUSY" and not cause.non_retryable
 
 
 def _finished(state: State) -> State:

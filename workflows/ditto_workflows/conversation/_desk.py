@@ -8,17 +8,21 @@ from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from ditto_runtime import DittoError, Value
+from ditto_runtime import DittoError, Loop, Value
 
 from . import _protocol as protocol
 from ._commands import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, Cancel, Choose, Command, Resume, Send
-from ._protocol import Record, Verdict
+from ._judging import cancellation
+from ._protocol import CALLER_CANCELLED, SUPERSEDED, Record
 from ._shapes import Fault, Rejection, State
-from ._wording import say
+from ._work import Work
 
 _COMMANDS: dict[str, type[Command]] = {MESSAGE: Send, CHOOSE: Choose, CANCEL: Cancel, RESUME: Resume}
 _MAX_QUEUED = 16
 _REJECTIONS_KEPT = 20
+# Temporal lets 10 updates be in flight. Each kind leaves room for the next, and the last two are for those that
+# are answered at once, such as approvals.
+_ROOM_TO_WAIT, _ROOM_TO_SEND, _ROOM_TO_CANCEL = 5, 7, 8
 
 
 class Carried(Value):
@@ -41,6 +45,8 @@ class Envelope:
     journaled: str | None = None
     revision: int = 0
     refusal: DittoError | None = None
+    passed: bool = False
+    """It was checked while work ran, and will take effect as `revision` once that work is reported."""
 
 
 class Desk:
@@ -54,15 +60,24 @@ class Desk:
         self.error: Fault | None = None
         self.holding = False
         """While work is done and its view delivered, commands wait, so that no result goes unreported."""
+        self.work: Work | None = None
+        """The work that a command can interrupt, until its revision is archived."""
         self.spoiled = False
         """Temporal repeats an accepted update's refusal for as long as the run lasts, so this run should end."""
         self._rejected: tuple[Rejection, ...] = ()
+        self._loop: Loop | None = None
+        self._in_flight = 0
         for name in _COMMANDS:
             self._listen(name)
 
-    def start(self, id: str, pin: str, max_turns: int, carried: Carried) -> None:
+    @property
+    def is_revised(self) -> bool:
+        """False in a run that the first release began, which must go on issuing that release's commands."""
+        return self._loop is not None and self._loop._revision >= 2
+
+    def start(self, loop: Loop, id: str, pin: str, max_turns: int, carried: Carried) -> None:
         """Take over from the previous run. Temporal has kept the signals that came before this."""
-        self._id, self._pin, self._max_turns = id, pin, max_turns
+        self._loop, self._id, self._pin, self._max_turns = loop, id, pin, max_turns
         self.restored, self.record = carried.record is not None, carried.record or Record()
         self.inbox = [Envelope(name, _COMMANDS[name](**command)) for name, command in carried.signals]
         self.error, self._rejected = carried.error, carried.rejected
@@ -72,6 +87,9 @@ class Desk:
 
     def state(self, *_: Any) -> State:
         record = self.record
+        newest = max((each.revision for each in self.inbox if self._is_accepted(each)), default=0)
+        if newest > record.revision:  # The next reply must answer the message that was accepted.
+            record = record.but(revision=newest, stage="received", reason=None, view=None, files=())
         return State(
             id=self._id,
             status=record.stage if self.restored else "opening",
@@ -101,32 +119,67 @@ class Desk:
         while self.inbox and self._can_decide(self.inbox[0]):
             envelope = self.inbox.pop(0)
             try:
-                record = self._applied(envelope)
+                record = self._applied(envelope, self.record, self._max_turns)
             except DittoError as refusal:
                 self._refuse(envelope, refusal)
             else:
                 self.record, self.error, envelope.revision = record, None, record.revision
+        if self.work is not None and self.record.stage == "ready":
+            self._check_ahead(self.work)
+
+    def unchecked(self) -> Envelope | None:
+        """Give the first message in the inbox whose ID only Memory can check."""
+        return next((each for each in self.inbox if self._needs_lookup(each, self.record)), None)
+
+    def drop(self, envelope: Envelope, refusal: DittoError) -> None:
+        self.inbox.remove(envelope)
+        self._refuse(envelope, refusal)
 
     def fail(self, error: DittoError) -> None:
         """Show why work has stopped. Unchecked updates hear of it, and signals stay, as nobody would resend them."""
         self.error = Fault(code=error.code, message=error.message)
-        for envelope in [each for each in self.inbox if each.is_update]:
-            self.inbox.remove(envelope)
-            self._refuse(envelope, error)
+        for envelope in [each for each in self.inbox if each.is_update and not self._is_accepted(each)]:
+            self.drop(envelope, error)
+
+    def _check_ahead(self, work: Work) -> None:
+        """Try the inbox on a copy of the record. Only what will change it may interrupt the work."""
+        record, is_certain = self.record, True
+        for envelope in list(self.inbox):
+            is_cancel = isinstance(envelope.command, Cancel)
+            is_certain = is_certain and not self._needs_lookup(envelope, record)
+            if not (is_certain or is_cancel):
+                continue
+            try:
+                after = self._applied(envelope, record, self._max_turns - 1)  # The work's view takes a turn.
+            except DittoError as refusal:
+                self.drop(envelope, refusal)
+                continue
+            envelope.revision, envelope.passed, envelope.looked_up = after.revision, True, True
+            if after is not record:
+                work.interrupt(CALLER_CANCELLED if is_cancel else SUPERSEDED)
+            elif is_certain and (is_cancel or record is self.record):
+                self.inbox.remove(envelope)
+            record = after
+
+    def _is_accepted(self, envelope: Envelope) -> bool:
+        """Whether a queued command's sender can be told so. A message waits for work that is still wanted."""
+        is_withdrawn = self.work is not None and self.work.withdrawn
+        return envelope.passed and (is_withdrawn or isinstance(envelope.command, Cancel))
+
+    def _needs_lookup(self, envelope: Envelope, record: Record) -> bool:
+        return protocol.needs_journal(record, envelope.command) and not envelope.looked_up
 
     def _can_decide(self, envelope: Envelope) -> bool:
-        unknown = protocol.needs_journal(self.record, envelope.command) and not envelope.looked_up
-        return self.restored and not self.holding and not unknown
+        return self.restored and not self.holding and not self._needs_lookup(envelope, self.record)
 
-    def _applied(self, envelope: Envelope) -> Record:
-        record, command = self.record, envelope.command
+    def _applied(self, envelope: Envelope, record: Record, max_turns: int) -> Record:
+        command = envelope.command
         if isinstance(command, Cancel):
-            text = say("cancelled", record.language)
-            verdict = Verdict(stage="cancelled", reason="CALLER_CANCELLED", text=text)
+            verdict = cancellation(CALLER_CANCELLED, record.language)
             revision = record.revision if command.revision is None else command.revision
             return protocol.decide(record, self._id, revision, verdict, None)
         return protocol.apply(
-            record, command, max_turns=self._max_turns, now=workflow.now(), journaled=envelope.journaled
+            record, command, max_turns=max_turns, now=workflow.now(), journaled=envelope.journaled
         )
 
     def _open(self, name: str, args: Sequence[Any], *, is_update: bool) -> Envelope:
@@ -139,12 +192,31 @@ class Desk:
             raise DittoError("INVALID_INPUT", DittoError.of(error).message[:500]) from None
         if self._pin and command.pin not in (None, self._pin):
             raise conflict(self._id)
-        if len(self.inbox) >= _MAX_QUEUED and not isinstance(command, Resume):
+        ahead = self.inbox
+        if isinstance(command, Cancel) and self.is_revised:
+            ahead = [each for each in ahead if each.name == CANCEL]
+        if len(ahead) >= _MAX_QUEUED and not isinstance(command, Resume):
             raise DittoError("BUSY", f"{_MAX_QUEUED} commands are waiting already. Send this one later.")
         envelope = Envelope(name, command, is_update)
         if self.restored and not self.inbox and not protocol.needs_journal(self.record, command):
-            self._applied(envelope)
+            self._applied(envelope, self.record, self._max_turns)
         return envelope
+
+    def _require_room(self, command: Command) -> None:
+        """Turn an update away before it takes the place of one that matters more."""
+        if isinstance(command, Cancel) or (self.restored and self.record.finished and not self.inbox):
+            return
+        said = {turn.message_id for turn in self.record.turns}
+        is_news = isinstance(command, Choose) or (
+            isinstance(command, Send) and command.message_id not in said
+        )
+        if self._in_flight >= (_ROOM_TO_SEND if is_news or not command.wait else _ROOM_TO_WAIT):
+            raise DittoError(
+                "BUSY",
+                f"{self._in_flight} updates are waiting already. Send this one later or as a signal, "
+                f"or query {STATE}.",
+                retryable=True,
+            )
 
     def _enqueue(self, envelope: Envelope) -> None:
         self.inbox.append(envelope)
@@ -155,34 +227,52 @@ class Desk:
     def _listen(self, name: str) -> None:
         # With a fixed signature, a wrong number of arguments would block the workflow.
         def validate(*args: Any) -> None:
-            self._open(name, args, is_update=True)
+            self._require_room(self._open(name, args, is_update=True).command)
 
         async def update(*args: Any) -> State:
-            if not self._pin:
-                await workflow.wait_condition(lambda: bool(self._pin))
+            self._in_flight += 1
             try:
-                envelope = self._open(name, args, is_update=True)
-            except DittoError:
-                self.spoiled = True
-                raise
-            command = envelope.command
-            if isinstance(command, Resume):
-                self.error = None
-                await workflow.wait_condition(lambda: self.error is not None or self._is_open(command))
-                revision = self.record.revision if command.revision is None else command.revision
-            else:
-                self._enqueue(envelope)
-                await workflow.wait_condition(lambda: envelope not in self.inbox)
-                if envelope.refusal is not None:
-                    raise envelope.refusal
-                revision = envelope.revision
-            if command.wait:
-                await workflow.wait_condition(
-                    lambda: self.record.finished or self.record.revision > revision or self.error is not None
-                )
-            return self.state()
+                return await self._on_update(name, args)
+            finally:
+                self._in_flight -= 1
 
         workflow.set_update_handler(name, update, validator=validate)
+
+    async def _on_update(self, name: str, args: Sequence[Any]) -> State:
+        if not self._pin:
+            await workflow.wait_condition(lambda: bool(self._pin))
+        try:
+            envelope = self._open(name, args, is_update=True)
+        except DittoError:
+            self.spoiled = True
+            raise
+        command = envelope.command
+        if name == CANCEL and self.is_revised and self._in_flight > _ROOM_TO_CANCEL:
+            envelope.is_update = False  # With no room to wait, it is as good as a signal.
+            self._enqueue(envelope)
+            return self.state()
+        if isinstance(command, Resume):
+            self.error = None
+            await workflow.wait_condition(lambda: self.error is not None or self._is_open(command))
+            revision = self.record.revision if command.revision is None else command.revision
+        else:
+            self._enqueue(envelope)
+            await workflow.wait_condition(lambda: envelope not in self.inbox or self._is_accepted(envelope))
+            if envelope.refusal is not None:
+                raise envelope.refusal
+            revision, envelope.is_update = envelope.revision, False
+        if command.wait:
+            await workflow.wait_condition(lambda: self.error is not None or self._has_ended(revision))
+        elif name == CANCEL and envelope in self.inbox and self.work is not None and self.work.withdrawn:
+            # Its view comes when the running nodes have finished, but how it ends is certain.
+            return self.state().model_copy(update={"status": "cancelled", "reason": CALLER_CANCELLED})
+        return self.state()
+
+    def _has_ended(self, revision: int) -> bool:
+        record = self.record
+        if self.is_revised and record.revision < revision and self.inbox:
+            return False  # Its message is accepted, and waits for the last revision's archive.
+        return record.finished or record.revision > revision
 
     def _is_open(self, command: Resume) -> bool:
         """Without a revision, `resume` waits for whatever signals came before it."""

@@ -17,6 +17,7 @@ from ditto_runtime import (
 
 from .._stages import draft, memory_key
 from ._protocol import MAX_UNARCHIVED, Record, Turn
+from ._shapes import Earlier
 
 
 def record_key(id: str, name: str) -> str:
@@ -50,7 +51,19 @@ class Entries(Value):
     drafts: tuple[MemoryDraft, ...]
 
 
+class Revisions(Value):
+    """A range, with both ends."""
+
+    first: int
+    last: int
+
+
+class Worked(Value):
+    revisions: tuple[Earlier, ...]
+
+
 JOURNAL = ToolContract("ditto_conversation_journal", Entries, int)
+EARLIER = ToolContract("ditto_conversation_earlier", Revisions, Worked)
 
 
 @graph("ditto.conversation.restore")

@@ -1,6 +1,7 @@
 """The Loop of every conversation: Restore, then for each revision Journal, Analyze, Work, Deliver and Archive."""
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue, ValidationError
@@ -12,18 +13,20 @@ from .. import _stages as stages
 from . import _graphs as graphs
 from . import _protocol as protocol
 from ._commands import Send
-from ._desk import Carried, Desk
-from ._judging import Judge, failure
+from ._desk import Carried, Desk, Envelope
+from ._judging import Judge, cancellation, failure, list_effects, verdict_of
 from ._protocol import Record, Verdict
-from ._shapes import Heard, Reading, Setup, State, is_id
+from ._shapes import CheckedRequest, Earlier, Heard, Reading, Setup, State, is_id
 from ._understanding import heard
 from ._wording import say
+from ._work import Work
 
 if TYPE_CHECKING:
     from ._application import Application
 
 _GRAPHS_PER_TURN = 1024
 _MAX_TOKENS = 8192
+_LOOKUP_RETRY_SECONDS = 60
 _OUTAGES = ("STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE", "MEMORY_BACKEND_ERROR", "WRONG_STORE")
 """Faults that leave a revision to be tried again. Any other fault of the model or the work ends it as `failed`."""
 
@@ -46,7 +49,7 @@ class Dialogue:
         handover = Handover.model_validate(self.loop.state or {})
         self.setup, self.lookups = handover.setup, handover.lookups
         self.desk = desk
-        desk.start(task.id, application._pin(task.input), task.input.max_turns, handover)
+        desk.start(self.loop, task.id, application._pin(task.input), task.input.max_turns, handover)
         self.journaled = 0
 
     @property
@@ -107,6 +110,7 @@ class Dialogue:
         if workflow.all_handlers_finished():
             # Nothing new can arrive between here and the end of the run, which is in the same workflow task.
             handover = Handover(**dict(desk.carried()), setup=self.setup, lookups=self.lookups)
+            self.loop._free_keys()  # The next run does an unfinished revision again, and must find its receipts.
             await self.loop.continue_as_new(stages.as_record(handover))
 
     async def _step(self) -> None:
@@ -119,14 +123,18 @@ class Dialogue:
         await self._journal()
         if self.record.stage == "received" and self.journaled == self.record.revision:
             await self._analyze()
+        earlier: tuple[Earlier, ...] = ()
+        if desk.is_revised and self.record.stage == "ready" and self.journaled == self.record.revision:
+            earlier = await self._read_earlier(1, self.record.revision - 1, "earlier")
+            await self._admit()
         if self.record.stage in ("received", "analyzing") or self.journaled < self.record.revision:
             return
         desk.holding = True
         if self.record.stage == "ready":
-            await self._work()
+            await self._work(earlier)
         await self._deliver()
         await self._archive()
-        desk.holding = False
+        desk.holding, desk.work = False, None
 
     async def _restore(self) -> None:
         id, application = self.task.id, self.application
@@ -144,21 +152,26 @@ class Dialogue:
             await self._save("opening", opening)
         assert isinstance(opening["setup"], dict)
         self.setup = opening["setup"]
-        self.desk.record, self.desk.restored = protocol.restore(saved.archives, saved.received), True
+        record = protocol.restore(saved.archives, saved.received)
+        if not record.finished:  # The workflow may have been ended in the middle of its work.
+            record = record.but(unreported=record.unreported or record.memory_revision + 1)
+        self.desk.record, self.desk.restored = record, True
 
     async def _admit(self) -> None:
         """Empty the inbox, asking Memory about each message ID that is older than the window, or new."""
         desk = self.desk
         desk.admit()
         while desk.inbox:
-            envelope = desk.inbox[0]
-            assert isinstance(envelope.command, Send)
-            key = graphs.record_key(self.task.id, f"message/{envelope.command.message_id}")
-            self.lookups += 1
-            found = await self.loop.run(stages.recall, (key,), key=f"look-up-{self.lookups}")
-            envelope.journaled = str(found[key]) if found else None
-            envelope.looked_up = True
-            desk.admit()
+            await self._look_up(desk.inbox[0])
+
+    async def _look_up(self, envelope: Envelope) -> None:
+        assert isinstance(envelope.command, Send)
+        key = graphs.record_key(self.task.id, f"message/{envelope.command.message_id}")
+        self.lookups += 1
+        found = await self.loop.run(stages.recall, (key,), key=f"look-up-{self.lookups}")
+        envelope.journaled = str(found[key]) if found else None
+        envelope.looked_up = True
+        self.desk.admit()
 
     async def _journal(self) -> None:
         """Put accepted turns in Memory first of all, so that they outlast even a terminated workflow."""
@@ -219,10 +232,19 @@ class Dialogue:
         if verdict := self._judge().triage():
             self._decide(verdict)
 
-    async def _work(self) -> None:
-        judge = self._judge()
+    async def _read_earlier(self, first: int, last: int, key: str) -> tuple[Earlier, ...]:
+        if not (self.desk.is_revised and 0 < first <= last):
+            return ()
+        call = stages.Call(
+            tool=stages.ToolName.of(graphs.EARLIER), input=graphs.Revisions(first=first, last=last)
+        )
+        text = await self.loop.run(stages.call_tool, call, key=f"r{self.record.revision}/{key}")
+        return graphs.Worked.model_validate_json(text).revisions
+
+    async def _work(self, earlier: tuple[Earlier, ...]) -> None:
         try:
-            verdict = await judge.work(self.loop.scoped(f"r{self.record.revision}"))
+            checked = self._judge().check(earlier)
+            verdict = checked if isinstance(checked, Verdict) else await self._run(checked)
         except Exception as error:
             if exceptions.is_cancelled_exception(error):
                 raise asyncio.CancelledError from None
@@ -231,11 +253,54 @@ class Dialogue:
             verdict = failure(error, self.record.language)
         self._decide(verdict)
 
+    async def _run(self, request: CheckedRequest[Any, Any]) -> Verdict:
+        desk, work = self.desk, Work(self.loop, request)
+        desk.record = self.record.but(unreported=self.record.unreported or request.revision)
+        if not desk.is_revised:
+            return verdict_of(await work.run(self.application))
+        desk.work = work
+        looking = asyncio.create_task(self._look_up_during(work))
+        try:
+            result = await work.run(self.application)
+            if not work.withdrawn:
+                return verdict_of(result)
+        except Exception:
+            if not work.withdrawn:
+                raise
+        finally:
+            await looking
+        assert work.unwanted is not None
+        return cancellation(work.unwanted, request.language)
+
+    async def _look_up_during(self, work: Work) -> None:
+        """Check message IDs while work waits for a person, since a repeat must not withdraw the ask."""
+        desk = self.desk
+        while True:
+            await workflow.wait_condition(
+                lambda: work.ended or (work.may_be_asking and desk.unchecked() is not None)
+            )
+            if work.ended or (envelope := desk.unchecked()) is None:
+                return
+            try:
+                await self._look_up(envelope)
+            except DittoError as error:
+                if envelope.is_update:
+                    desk.drop(envelope, error)
+                    desk.admit()
+                    continue
+                with suppress(TimeoutError):
+                    await workflow.wait_condition(lambda: work.ended, timeout=_LOOKUP_RETRY_SECONDS)
+
     async def _deliver(self) -> None:
+        record = self.record
+        assert record.view is not None
+        if record.view.delivered:
+            return
+        last = record.revision - 1 if record.stage == "completed" else record.revision
+        unfinished = await self._read_earlier(record.unreported, last, "effects")
+        self.desk.record = protocol.report(self.record, list_effects(unfinished, record.language))
         view, files = self.record.view, self.record.files
         assert view is not None
-        if view.delivered:
-            return
         message = view.model_dump(mode="json", exclude={"delivered"})
         delivery = stages.delivery(f"{view.session_id}-r{view.revision}", message, files)
         await self.loop.run(stages.deliver, delivery, key=f"r{view.revision}/deliver")

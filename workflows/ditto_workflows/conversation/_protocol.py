@@ -15,6 +15,7 @@ from ._shapes import Choice, Language, Stage, View
 
 WAITING = ("needs_clarification", "awaiting_choice")
 UNDECIDED = ("received", "analyzing", "ready")
+CALLER_CANCELLED, SUPERSEDED = "CALLER_CANCELLED", "SUPERSEDED"
 
 WINDOW_TURNS = 40
 WINDOW_CHARACTERS = 24_000
@@ -78,6 +79,8 @@ class Record(Value):
     last_result: str | None = None
     settled: int = 0
     """The last revision whose work ran, or that was cancelled. Only newer words can start the work again."""
+    unreported: int = 0
+    """If not 0, work since this revision may have had effects that the next view must list."""
     language: Language = "en"
     turns: tuple[Turn, ...] = ()
     """The window: the newest turns, with all that are not archived."""
@@ -96,6 +99,10 @@ class Record(Value):
     @property
     def finished(self) -> bool:
         return self.memory_revision == self.revision
+
+    @property
+    def needs(self) -> dict[str, JsonValue]:
+        return {name: each.value for name, each in self.known.items() if each.value is not None}
 
     @property
     def unarchived(self) -> tuple[Turn, ...]:
@@ -175,6 +182,8 @@ def begin(record: Record, turn: Turn) -> Record:
         model=turn.model or record.model,
         turns=(*record.turns, turn),
         turn_count=record.turn_count + 1,
+        # Whoever sent the message waits for this revision's view, and may never read the last one.
+        unreported=record.revision if record.reason == SUPERSEDED else record.unreported,
     )
 
 
@@ -195,14 +204,29 @@ def decide(
         artifact=verdict.files[0] if verdict.files else None,
     )
     has_worked = record.stage == "ready" and verdict.stage in ("completed", "failed")
+    # Nobody called a superseded request off, so the next message starts it again unless it says otherwise.
+    is_superseded = verdict.reason == SUPERSEDED
+    is_settled = has_worked or (verdict.stage == "cancelled" and not is_superseded)
     return record.but(
         stage=verdict.stage,
         reason=verdict.reason,
-        view=view.model_copy(update={"token": token_of(view)}),
+        view=_with_token(view),
         files=verdict.files,
-        last_result=verdict.text if verdict.stage == "completed" else record.last_result,
-        settled=revision if has_worked or verdict.stage == "cancelled" else record.settled,
+        last_result=verdict.text if verdict.stage == "completed" or is_superseded else record.last_result,
+        settled=revision if is_settled else record.settled,
     )
+
+
+def report(record: Record, effects: str) -> Record:
+    """Add what unfinished work did, if anything, to a view that is not yet delivered."""
+    view = record.view
+    if view is not None and effects:
+        view = _with_token(view.model_copy(update={"text": f"{view.text}\n{effects}"}))
+    return record.but(view=view, unreported=0)
+
+
+def _with_token(view: View) -> View:
+    return view.model_copy(update={"token": token_of(view)})
 
 
 def token_of(view: View) -> str:

@@ -1,11 +1,11 @@
 """What an application is given and gives back, and what a client sees. Histories and Memory store these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PrivateAttr
 from temporalio import workflow
 
 from ditto_runtime import Task, Value
@@ -48,6 +48,14 @@ def is_id(text: str) -> bool:
     return re.fullmatch(ID, text) is not None
 
 
+def child_id(id: str, revision: int) -> str:
+    return f"{id}-r{revision}"
+
+
+def cut(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[: characters - 1] + "…"
+
+
 class Setup(Value):
     """What a conversation is opened with. An application's subclass adds the fields that its ID then pins."""
 
@@ -80,6 +88,30 @@ class Done(Value):
     files: tuple[File, ...] = ()
 
 
+class Effect(Value):
+    """A call that changed something, or may have. Arguments of over 500 characters are the start of their JSON."""
+
+    tool: str
+    arguments: JsonValue
+    state: Literal["done", "unknown"]
+
+
+class Earlier(Value):
+    """What an earlier revision's work did."""
+
+    revision: int
+    status: Stage
+    reason: str | None = None
+    needs: dict[str, JsonValue] = Field(default_factory=dict)
+    """The fields that the user had given. Empty if the revision was outdated before it had a view."""
+    choice: str | None = None
+    text: str = ""
+    """The first 1,000 characters of its view."""
+    effects: tuple[Effect, ...] = ()
+    """The first 10 of `effect_count`, with those of its child task."""
+    effect_count: int = 0
+
+
 class CheckedRequest(Value, Generic[NeedsT, SetupT]):
     """A complete request, as rules, choices and work receive it."""
 
@@ -92,6 +124,9 @@ class CheckedRequest(Value, Generic[NeedsT, SetupT]):
     now: datetime
     task: Task[None]
     """The conversation's own task, for its tenant, model and layout."""
+    earlier: tuple[Earlier, ...] = ()
+    """The last 10 revisions whose work completed, failed or had an effect, oldest first."""
+    _await_child: Callable[[Any], Awaitable[Any]] | None = PrivateAttr(None)
 
     def say(self, wording: Wording) -> str:
         """Pick the text in the user's language."""
@@ -100,14 +135,16 @@ class CheckedRequest(Value, Generic[NeedsT, SetupT]):
     async def run(self, loop: Any, input: Any) -> Any:
         """Run another Loop, given its run method, as the child task `<id>-r<revision>`, and return its result."""
         kind: Any = Task
-        task = kind[type(input)](**dict(self.task) | {"id": f"{self.id}-r{self.revision}", "input": input})
-        return await workflow.execute_child_workflow(
+        id = child_id(self.id, self.revision)
+        task = kind[type(input)](**dict(self.task) | {"id": id, "input": input})
+        child = await workflow.start_child_workflow(
             loop,
             task,
             id=task.workflow_id,
             task_timeout=workflow.info().task_timeout,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
         )
+        return await (self._await_child(child) if self._await_child else child)
 
 
 class Spoken(Value):

@@ -17,6 +17,17 @@ _TEXTS = {
         "zh": "这条消息没有新的要求，因此未执行任何操作。{}",
     },
     "cancelled": {"en": "Cancelled. Earlier results stay as they are.", "zh": "已取消，之前的结果保持不变。"},
+    "superseded": {
+        "en": "A new message came while the work waited for approval, so the work was stopped. Ask again to go on.",
+        "zh": "等待审批期间收到了新消息，因此已停止执行。如需继续，请再次提出请求。",
+    },
+    "effects": {
+        "en": "Work that did not finish had already made these calls, and they were not undone:\n{}",
+        "zh": "未完成的工作已经执行了以下调用，且未撤销：\n{}",
+    },
+    "done": {"en": "- {}", "zh": "- {}"},
+    "unknown": {"en": "- {} (outcome unknown)", "zh": "- {}（结果未知）"},
+    "more": {"en": "- and {} more", "zh": "- 另有 {} 项"},
     "not_understood": {
         "en": "That message could not be analysed, and nothing was done. Please say it again. ({})",
         "zh": "未能分析这条消息，没有执行任何操作。请再说一次。（{}）",

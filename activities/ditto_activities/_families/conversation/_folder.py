@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ditto_activities._publishing._export import update_folder
 from ditto_activities._publishing._manifest import Manifest, manifest, pretty, renderer
@@ -21,8 +21,10 @@ async def read_opening(memory: MemoryStore, tenant: str, id: str) -> dict[str, A
     return records[0].content if records and isinstance(records[0].content, dict) else None
 
 
-async def read_archives(memory: MemoryStore, tenant: str, id: str) -> AsyncIterator[Record]:
-    query = MemoryQuery(filter=MemoryFilter(key_prefix=record_key(id, "archive/")), order_by="key")
+async def read_archives(
+    memory: MemoryStore, tenant: str, id: str, order_by: Literal["key", "-key"] = "key"
+) -> AsyncIterator[Record]:
+    query = MemoryQuery(filter=MemoryFilter(key_prefix=record_key(id, "archive/")), order_by=order_by)
     while True:
         page = await memory.query(tenant, query)
         for record in page.items:
