@@ -15,7 +15,9 @@ from typing import Any
 from ditto_activities._families.conversation._folder import export_conversation
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
+from ditto_workflows.conversation._shapes import child_id
 
+from ._asks import describe_ask
 from ._lines import Line
 from ._options import Payload
 from ._output import dittoctl
@@ -24,20 +26,23 @@ from ._session import Session
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
 _WAITING = ("needs_clarification", "awaiting_choice")
+_LOOK_SECONDS = 2
 
 
 @dataclass
 class Chat:
-    """`folder` is --out."""
+    """`folder` is --out, and `app` is --app."""
 
     session: Session
     application: Application[Any, Any]
     setup: Setup
     folder: Path | None
+    app: str | None = None
 
     def __post_init__(self) -> None:
         session, flags = self.session, self.session.flags
         self.out = session.out
+        self._typing: asyncio.Task[str | None] | None = None
         self.out.if_interrupted = f"Conversation {flags.id} is kept. Run the command again to go on."
         self._folder = (self.folder or default_folder(session.settings, flags.tenant, flags.id)).absolute()
         model = None if session.scripted else flags.model
@@ -62,23 +67,30 @@ class Chat:
             "directory": str(self._folder),
         }
 
-    def hint(self, state: State, *arguments: str) -> None:
+    def hint(self, state: State) -> None:
         """Say how a waiting conversation goes on."""
         if state.view and state.status in _WAITING:
             reply = ("--choice", state.view.choices[0].id) if state.view.choices else ("--message", "...")
-            command = dittoctl("chat", state.id, *arguments, *reply, tenant=self.session.flags.tenant)
-            self.out.say(f"\nReply with: {command}", "dim")
+            self.out.say(f"\nReply with: {self._command(*reply)}", "dim")
+
+    async def finish(self, turn: Awaitable[State]) -> State:
+        """Wait for one turn, and show each call that its work waits to have approved."""
+        showing = asyncio.create_task(self._show_asks(asyncio.Event()))
+        try:
+            return await turn
+        finally:
+            showing.cancel()
 
     async def converse(self) -> Payload:
         """Talk on the terminal until Ctrl-D. Each line answers the view that was last shown."""
         out, conversation = self.out, self.conversation
         out.note("Type a message. An empty line shows where things stand, and Ctrl-D leaves.")
         state = await self._waiting(conversation.resume())
-        if state.view is None:
+        if state.revision == 0:
             purpose = self.application.purpose
             out.say(purpose if isinstance(purpose, str) else next(iter(purpose.values())))
         await self.present(state)
-        while (line := await _read_line()) is not None:
+        while (line := await self._next_line()) is not None:
             try:
                 state = await self._waiting(self._answer(state, line.strip()))
             except DittoError as error:
@@ -93,6 +105,14 @@ class Chat:
         out.note(f"\n{out.if_interrupted}")
         return {}
 
+    def _command(self, *arguments: str) -> str:
+        app = ("--app", self.app) if self.app else ()
+        return dittoctl("chat", self.conversation.id, *app, *arguments, tenant=self.session.flags.tenant)
+
+    async def _next_line(self) -> str | None:
+        line, self._typing = await (self._typing or _read_line()), None
+        return line
+
     def _answer(self, state: State, line: str) -> Awaitable[State]:
         if not line:
             return self.conversation.resume()
@@ -104,8 +124,35 @@ class Chat:
         return self.conversation.send(line, **seen)
 
     async def _waiting(self, pending: Awaitable[State]) -> State:
-        with self.out.stderr.status("") if sys.stderr.isatty() else nullcontext():
-            return await pending
+        """Wait for a turn. Once its work asks, the user may type a correction, which ends the wait."""
+        turn, asked = asyncio.ensure_future(pending), asyncio.Event()
+        showing, asking = asyncio.create_task(self._show_asks(asked)), asyncio.create_task(asked.wait())
+        try:
+            with self.out.stderr.status("") if sys.stderr.isatty() else nullcontext():
+                await asyncio.wait([turn, asking], return_when=asyncio.FIRST_COMPLETED)
+            if not turn.done():
+                self.out.note("A message now withdraws it.", "dim")
+                self._typing = asyncio.create_task(_read_line())
+                await asyncio.wait([turn, self._typing], return_when=asyncio.FIRST_COMPLETED)
+            return turn.result() if turn.done() else await self.conversation.state()
+        finally:
+            for task in (turn, showing, asking):
+                task.cancel()
+
+    async def _show_asks(self, asked: asyncio.Event) -> None:
+        shown: set[tuple[str, str]] = set()
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            # The work may have no child task. If anything else is wrong, the turn says so.
+            with suppress(DittoError):
+                state = await self.conversation.state()
+                for id in (state.id, child_id(state.id, state.revision)) if state.status == "ready" else ():
+                    for approval in (await self.session.ditto.task(id).progress()).approvals:
+                        if (id, approval.id) not in shown:
+                            shown.add((id, approval.id))
+                            self.out.note(describe_ask(approval, id, self.session.flags.tenant))
+                            self.out.note(f"  {self._command('--cancel')}", "dim")
+                            asked.set()
 
     def _show(self, state: State) -> None:
         out, view = self.out, state.view

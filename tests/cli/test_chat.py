@@ -7,6 +7,7 @@ import pty
 import select
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from ditto_activities._engine._programs import find_program
 from ditto_dev._demos._conversation import REQUEST, SOURCE, analyse
 from tests.workflows.analysis import shop
+from tests.workflows.conversation import expenses
 from tests.workflows.conversation.talks import CORRECTION, REST, VAGUE
 
 DITTOCTL = [sys.executable, "-m", "ditto_cli"]
@@ -79,9 +81,11 @@ def test_an_application_from_a_file(chat, model, tmp_path):
     assert "North,4200" in (tmp_path / "out" / "artifacts" / "c-r1" / "result.csv").read_text()
 
 
-def test_on_a_terminal_nobody_types_a_token(env, tenant, tmp_path):
+@contextmanager
+def on_a_terminal(env, tenant, tmp_path, *arguments):
+    """Give a function that types a line, and returns the screen up to the next prompt."""
     ours, theirs = pty.openpty()
-    command = [*DITTOCTL, "chat", "c", "--tenant", tenant, "--mode", "choices", "--layout", "inline"]
+    command = [*DITTOCTL, "chat", "c", "--tenant", tenant, "--layout", "inline", *arguments]
     process = subprocess.Popen(command, env=env, cwd=tmp_path, stdin=theirs, stdout=theirs, stderr=theirs)
     os.close(theirs)
 
@@ -94,16 +98,32 @@ def test_on_a_terminal_nobody_types_a_token(env, tenant, tmp_path):
         return screen.decode(errors="replace")
 
     try:
-        assert "release report" in answer("")
-        assert "预算是多少元" in answer(VAGUE + "\n")
-        assert "2. detailed" in answer(REST + "\n")
-        assert "artifacts/c-r3.md" in answer("2\n")
+        yield answer
         os.write(ours, b"\x04")
         assert process.wait(60) == 0
     finally:
         process.kill()
         process.wait()
         os.close(ours)
+
+
+def test_on_a_terminal_nobody_types_a_token(env, tenant, tmp_path):
+    with on_a_terminal(env, tenant, tmp_path, "--mode", "choices") as answer:
+        assert "release report" in answer("")
+        assert "预算是多少元" in answer(VAGUE + "\n")
+        assert "2. detailed" in answer(REST + "\n")
+        assert "artifacts/c-r3.md" in answer("2\n")
+
+
+def test_an_ask_is_shown_and_can_be_corrected_or_cancelled(chat, env, model, tenant, tmp_path):
+    model.script, env["PYTHONPATH"] = expenses.fill_form, str(EXAMPLE.parents[1])
+    with on_a_terminal(env, tenant, tmp_path, "--app", expenses.__name__) as answer:
+        answer("")
+        assert "--cancel" in answer("Claim 400 EUR\n")
+        assert "300" in answer("No, 300 EUR\n").partition("pay_large")[2]
+    cancelled = chat("--app", expenses.__name__, "--cancel")
+    assert (cancelled["revision"], cancelled["reason"]) == (2, "CALLER_CANCELLED")
+    assert cancelled["view"]["text"] == "Cancelled. Earlier results stay as they are."
 
 
 @pytest.mark.parametrize(

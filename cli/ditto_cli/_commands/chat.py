@@ -23,6 +23,9 @@ from .._output import Output
 @click.option("--message", "-m", help="Send this one message.")
 @click.option("--message-id", help="Names the message, so that sending it again is a no-op.")
 @click.option("--choice", help="Take this one of the offered choices.")
+@click.option(
+    "--cancel", is_flag=True, help="Cancel the current request, and withdraw what it waits to have approved."
+)
 @click.option("--revision", type=int, help="The revision that you answer. The default is the current one.")
 @click.option(
     "--token", help="That revision's view's token. With --revision, a waiting conversation needs it."
@@ -56,6 +59,7 @@ async def chat(
     message: str | None,
     message_id: str | None,
     choice: str | None,
+    cancel: bool,
     revision: int | None,
     token: str | None,
     app: str | None,
@@ -69,17 +73,19 @@ async def chat(
 ) -> Payload:
     """Turn a vague request into a checked one, in the conversation ID.
 
-    On a terminal it is interactive. With --message or --choice it is one turn. With neither and no terminal, it
-    finishes what is left and prints the current view.
+    On a terminal it is interactive. With --message, --choice or --cancel it is one turn. With none of them and
+    no terminal, it finishes what is left and prints the current view.
     """
     is_turn = message is not None or choice is not None
     if message is not None and choice is not None:
         raise click.UsageError("Give --message or --choice, not both.")
+    if cancel and is_turn:
+        raise click.UsageError("--cancel takes no --message or --choice.")
     if message_id is not None and message is None:
         raise click.UsageError("--message-id needs --message.")
     if not is_turn and (revision is not None or token is not None or detach):
         raise click.UsageError("--revision, --token and --detach need --message or --choice.")
-    interactive = not is_turn and not out.json and sys.stdin.isatty()
+    interactive = not (is_turn or cancel or out.json) and sys.stdin.isatty()
 
     from ditto_activities import Settings, Stores
     from ditto_activities._families.conversation._folder import read_opening
@@ -95,7 +101,7 @@ async def chat(
     given = (given or {}) | ({"mode": mode} if mode else {})
     async with await Stores.open(settings) as stores:
         opening = await read_opening(stores.memory, tenant, id)
-        if not (opening or is_turn or interactive or given or paths):
+        if not opening and (cancel or not (is_turn or interactive or given or paths)):
             out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
             return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
         setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
@@ -106,16 +112,19 @@ async def chat(
     async with task_session(
         out, flags, *modules, needs_model=needs_model, settings=watching(out, settings, setup)
     ) as session:
-        talk = Chat(session, application, setup, folder)
+        talk = Chat(session, application, setup, folder, app)
         if interactive:
             return await talk.converse()
         reply: dict[str, Any] = {"revision": revision, "token": token, "wait": not detach}
         if message is not None:
-            state = await talk.conversation.send(message, message_id=message_id, **reply)
+            turn = talk.conversation.send(message, message_id=message_id, **reply)
         elif choice is not None:
-            state = await talk.conversation.choose(choice, **reply)
+            turn = talk.conversation.choose(choice, **reply)
+        elif cancel:
+            turn = talk.conversation.cancel()
         else:
-            state = await talk.conversation.resume()
+            turn = talk.conversation.resume()
+        state = await talk.finish(turn)
         payload = await talk.present(state)
-        talk.hint(state, *(["--app", app] if app else []))
+        talk.hint(state)
         return payload
