@@ -7,20 +7,6 @@ import click
 
 from ._output import Output, dittoctl
 
-# Whether the command or the workflow found it, the user has to change what they gave.
-_BAD_INPUT = {
-    *("INVALID_INPUT", "NO_TESTS", "SOURCE_AMBIGUOUS", "SOURCE_CHANGED", "SOURCE_DENIED", "SOURCE_EMPTY"),
-    *("SOURCE_MISSING", "SOURCE_TOO_LARGE", "SOURCE_UNREADABLE"),
-    *("INVALID_SETTINGS", "HOME_UNUSABLE", "MODEL_NOT_CONFIGURED", "PROVIDER_NOT_FOUND", "NO_WORKER"),
-    *("LOAD_FAILED", "DUPLICATE_NAME", "INVALID_TOOL", "OUTPUT_CONFLICT", "OUTPUT_UNWRITABLE"),
-    *("TASK_CONFLICT", "TASK_ENDED", "TASK_NOT_FOUND", "NOT_FOUND", "NOT_UNKNOWN", "NOT_WAITING"),
-    *("MISSING_KEY", "TASK_PRUNED", "TOOL_NOT_FOUND", "MCP_SERVER_NOT_FOUND"),
-}
-# A conversation did not take the turn, and nothing has changed.
-_REFUSALS = {
-    *("STALE_REVISION", "WRONG_TOKEN", "NOT_DELIVERED", "MESSAGE_CONFLICT", "CONVERSATION_FULL", "BUSY"),
-    *("NOT_AWAITING_CHOICE", "UNKNOWN_CHOICE", "INVALID_SOURCE"),
-}
 _INTERRUPTED = 130
 
 
@@ -61,15 +47,20 @@ def explain(error: BaseException, out: Output) -> Failure:
         from temporalio.service import RPCError
 
         from ditto_runtime import DittoError
+        from ditto_runtime._error_codes import lookup
 
         if isinstance(error, RPCError):
-            return Failure("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}", 1)
+            error = DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}")
         fault = DittoError.of(error)
         if fault is error or fault.code != "EXECUTION_FAILED":
-            if fault.code in _REFUSALS:
-                return Failure(fault.code, fault.message, 2, "refused")
-            status = "cancelled" if fault.code == "CANCELLED" else "failed"
-            message = f"{fault.message} {out.hints.get(fault.code, '')}".rstrip()
-            return Failure(fault.code, message, 2 if fault.code in _BAD_INPUT else 1, status)
+            entry = lookup(fault.code)
+            hint = out.hints.get(fault.code, entry.hint if entry.terse else "")
+            return Failure(fault.code, _joined(fault.message, hint), entry.kind.exit_code, entry.kind.status)
     message = f"{type(error).__name__}: {error}\nRun it again with DITTO_DEBUG=1 to see where this happened."
     return Failure("INTERNAL_ERROR", message, 1)
+
+
+def _joined(message: str, hint: str) -> str:
+    if not hint:
+        return message
+    return f"{message} {hint}" if message.endswith(".") else f"{message}\n{hint}"

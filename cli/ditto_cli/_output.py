@@ -38,7 +38,7 @@ class Output:
         """Named in the JSON of an error."""
         self.if_interrupted = ""
         """What to tell the user after Ctrl-C."""
-        self.hints = {"TOOL_NOT_FOUND": "With dittoctl, name its file with --tools or --load."}
+        self.hints: dict[str, str] = {}
         """By error code, what the command line adds to the library's message."""
         self._stdout: TextIO = sys.stdout
         self._emitted = False

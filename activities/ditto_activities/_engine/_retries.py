@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from ditto_runtime import DittoError, NodePolicy
+from ditto_runtime._error_codes import lookup
 from ditto_runtime._nodes import SAMPLE
 from ditto_runtime._retries import RetryState, Wait
 
@@ -18,14 +19,6 @@ from ._settings import Settings
 OUTAGE_SECONDS = 900.0
 HAND_ON_SECONDS = 60.0
 
-_OUTAGES = (
-    *("MEMORY_BACKEND_ERROR", "STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE"),
-    *("PROVIDER_HTTP_ERROR", "TEMPORAL_ERROR"),
-)
-_WORKERS_FAULTS = (
-    *("TOOL_NOT_FOUND", "MCP_SERVER_NOT_FOUND", "PROVIDER_NOT_FOUND"),
-    *("WRONG_STORE", "STORE_TOO_NEW", "WORKER_TOO_OLD", "WRONG_WORKER"),
-)
 _HAND_ON_DELAY = 0.25
 _LONGEST_DELAY = 10.0
 
@@ -71,10 +64,11 @@ def after_failure(
 ) -> tuple[RetryState, float | None]:
     """Give the next attempt's state, and the seconds until it starts. None means that there is none."""
     asked = error.next_retry_delay.total_seconds() if error.next_retry_delay else None
-    is_workers = error.code in _WORKERS_FAULTS
+    retry = lookup(error.code).kind.retry
+    is_workers = retry == "hand_on"
     if error.non_retryable and not is_workers:
         return state, None
-    if not is_workers and (error.code not in _OUTAGES or isinstance(error, NoOutage)):
+    if not is_workers and (retry != "wait" or isinstance(error, NoOutage)):
         delay = asked or _backoff(limits, state.failures)
         state = RetryState(failures=state.failures + 1, since=state.since)
         return state, delay if state.failures < limits.attempts else None

@@ -22,6 +22,7 @@ from ditto_runtime import (
     Value,
     digest,
 )
+from ditto_runtime._error_codes import lookup
 
 from . import _graphs as graphs
 from ._contracts import Closed, Closing, Ending, Rules
@@ -38,7 +39,6 @@ Continue = Callable[[JsonValue], Awaitable[NoReturn]]
 # Shares of the model's window.
 _COMPACT_ABOVE, _COMPACT_TO, _NEVER_ABOVE = 0.8, 0.5, 0.95
 _OUTCOMES_REMEMBERED = 512
-_VERIFIER_FAULTS = ("TOOL_NOT_FOUND", "PERMISSION_DENIED", "TOOL_TIMEOUT", "TOOL_CANCELLED", "TOOL_IO_ERROR")
 
 
 class State(Value):
@@ -233,7 +233,7 @@ class Solving:
             call = ToolCall(id="verify", name=self.rules.verifier, arguments=arguments)
             result = await self.loop.run(graphs.verify, call, key=f"verification-{step}")
             said, value = result.output.text_content(), result.output.structured_value()
-            if result.code in _VERIFIER_FAULTS:
+            if result.code and lookup(result.code).not_run:
                 raise DittoError(result.code, f"The verifier {call.name} did not run: {said}")
             problem = said if result.is_error else None
             verification = said if value is None and said != "null" else value

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import JsonValue
 
 from ditto_runtime import Artifact, ContextRef, DittoError, Loop, Message, Sample, Stored, Task, ToolContract
+from ditto_runtime._error_codes import lookup
 
 from .. import _stages as stages
 from .._stages import ToolName
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
 MAX_LOOKUPS = 16
-_CORRECTABLE = ("INVALID_ARGUMENTS", "INVALID_PLAN", "CLAIM_REJECTED", "TOOL_FAILED")
 _MAX_TOKENS = 12288
 _UNSTUCK = 0.7
 """The temperature for a model that has repeated a refused reply, as it would again at 0."""
@@ -243,7 +243,7 @@ class _Exchange:
 
 
 def _is_correctable(error: DittoError, mode: "Mode") -> bool:
-    return error.code in _CORRECTABLE or error.code in mode.correctable
+    return lookup(error.code).correctable or error.code in mode.correctable
 
 
 def _author(reply: Sample) -> Author:

@@ -8,6 +8,7 @@ from pydantic import JsonValue, ValidationError
 from temporalio import exceptions, workflow
 
 from ditto_runtime import ContextRef, DittoError, Loop, MemoryDraft, Task
+from ditto_runtime._error_codes import lookup
 
 from .. import _stages as stages
 from . import _graphs as graphs
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 _GRAPHS_PER_TURN = 1024
 _MAX_TOKENS = 8192
 _LOOKUP_RETRY_SECONDS = 60
-_OUTAGES = ("STATE_STORE_UNAVAILABLE", "ARTIFACT_STORE_UNAVAILABLE", "MEMORY_BACKEND_ERROR", "WRONG_STORE")
-"""Faults that leave a revision to be tried again. Any other fault of the model or the work ends it as `failed`."""
 
 
 class Handover(Carried):
@@ -213,7 +212,7 @@ class Dialogue:
                 reading = await _read(loop, name, form.readers[name], heard(known[name], record))
                 known[name] = known[name].model_copy(update=dict(reading))
         except DittoError as error:
-            if error.code in _OUTAGES:
+            if lookup(error.code).store:
                 raise
             text = say("not_understood", record.language, error.message[:1000])
             verdict = Verdict(stage="failed", reason="MODEL_INVALID_OR_FAILED", text=text)
@@ -248,7 +247,8 @@ class Dialogue:
         except Exception as error:
             if exceptions.is_cancelled_exception(error):
                 raise asyncio.CancelledError from None
-            if (fault := DittoError.of(error)).code in _OUTAGES:
+            fault = DittoError.of(error)
+            if lookup(fault.code).store:
                 raise fault from None
             verdict = failure(error, self.record.language)
         self._decide(verdict)
