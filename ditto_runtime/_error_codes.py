@@ -49,6 +49,7 @@ CATALOGUE = {
     "ARTIFACT_STORE_UNAVAILABLE": Entry(OUTAGE, "Check the artifact folder or bucket.", store=True),
     "MEMORY_BACKEND_ERROR": Entry(OUTAGE, "Check the database at DITTO_DATABASE_URL.", store=True),
     "STATE_STORE_UNAVAILABLE": Entry(OUTAGE, "Check the Redis at DITTO_REDIS_URL.", store=True),
+    "DISK_FULL": Entry(OUTAGE, "Free some space, or move TMPDIR or DITTO_HOME to a larger disk."),
     "PROVIDER_HTTP_ERROR": Entry(OUTAGE, "Check the provider's status, and your key and quota."),
     "TEMPORAL_ERROR": Entry(OUTAGE, "Check that Temporal is up, and the namespace.", terse=True),
     "ATTEMPT_ENDED": Entry(TRANSIENT, "If no later attempt follows, run the task again."),

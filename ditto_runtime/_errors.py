@@ -1,9 +1,14 @@
 """The one exception type that crosses activities, workflows and clients."""
 
+import errno
 from datetime import timedelta
 
 from pydantic import ValidationError
 from temporalio import exceptions
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# SQLite reports a quota or a limit on file size only as a failed write.
+_SQLITE_NO_SPACE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
 
 
 class DittoError(exceptions.ApplicationError):
@@ -48,7 +53,21 @@ class DittoError(exceptions.ApplicationError):
                     "TIMEOUT", f"{cause.message}. Check that a worker is running, then run the task again."
                 )
             cause = cause.__cause__
-        return cls("EXECUTION_FAILED", f"{type(error).__name__}: {error}")
+        return disk_full(error) or cls("EXECUTION_FAILED", f"{type(error).__name__}: {error}")
+
+
+def disk_full(error: BaseException | None) -> DittoError | None:
+    """Give DISK_FULL if a write failed for lack of space, which is never the fault of the user's input."""
+    if isinstance(error, OSError) and error.errno in _NO_SPACE:
+        reason = error.strerror
+    elif getattr(error, "sqlite_errorname", None) in _SQLITE_NO_SPACE:
+        reason = str(error)
+    else:
+        return None
+    message = (
+        f"A file cannot be written: {reason}. Free some space in TMPDIR, DITTO_HOME or the output folder."
+    )
+    return DittoError("DISK_FULL", message, retryable=True)
 
 
 def explain_invalid(error: ValidationError) -> str:

@@ -15,6 +15,7 @@ from ditto_activities import data_converter
 from ditto_activities._engine.operations._encryption import MissingKey
 from ditto_activities._families import bundled
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
+from ditto_runtime._errors import disk_full
 from ditto_runtime._loop import Run
 
 from ._blocked import why_it_fails
@@ -31,7 +32,9 @@ async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]
         for path, history in files.items():
             path.write_text(history.to_json(), "utf-8")
     except OSError as error:
-        raise DittoError("OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror}.") from None
+        raise disk_full(error) or DittoError(
+            "OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror}."
+        ) from None
     return list(files)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ditto_runtime import Artifacts, DittoError
+from ditto_runtime._errors import disk_full
 from ditto_workflows import File
 
 from ._integrity import file_sha256
@@ -44,7 +45,7 @@ async def update_folder(
             if path not in replaced:
                 await _holds(path, sha256)
     except OSError as error:
-        raise DittoError(
+        raise disk_full(error) or DittoError(
             "OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror or error}."
         ) from None
 

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 
 from .._engine._sandbox_settings import MB
 from ._job import Job
@@ -61,7 +62,7 @@ def pack(job: Job, target: IO[bytes], room_mb: int) -> None:
                     raise OSError(f"{entry.path} is not a file, a folder or a link")
                 archive.addfile(member)
     except OSError as error:
-        raise DittoError(
+        raise disk_full(error) or DittoError(
             "INVALID_INPUT", f"Cannot copy into the sandbox: {error}. Check the path."
         ) from error
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 
 from .._engine._sandbox_settings import MB, SandboxSettings
 from ._archives import TooMuch, pack, unpack
@@ -127,7 +128,7 @@ class Exchange:
             except TooMuch:
                 stopped, too_much = "output", True
             except (OSError, ValueError, tarfile.TarError) as error:
-                raise DittoError(
+                raise disk_full(error) or DittoError(
                     "SANDBOX_FAILED",
                     f"Cannot bring files back into {self._job.into}: {error}. Check the folder.",
                 ) from error

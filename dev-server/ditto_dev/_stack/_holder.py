@@ -15,6 +15,7 @@ from typing import Literal, Self
 
 from ditto_activities._engine._programs import find_program
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 
 from ._folder import Folder, State, born, end_orphans, try_lock
 from ._servers import LOOPBACK, RECIPES
@@ -280,7 +281,7 @@ class Stack:
         try:
             yield
         except OSError as error:
-            raise DittoError(
+            raise disk_full(error) or DittoError(
                 "HOME_UNUSABLE",
                 f"Cannot keep the embedded stack's state in {self._folder.path}: {error.strerror or error}. "
                 "Set DITTO_HOME to a folder that you can write to.",

@@ -24,6 +24,7 @@ from ditto_runtime import (
     ToolOutput,
     digest,
 )
+from ditto_runtime._errors import disk_full
 from ditto_runtime._nodes import InvokeRequest, Step, ToolRequest
 from ditto_runtime._tool_output import Dispatched, json_text
 
@@ -36,7 +37,7 @@ from ._effects import Effect, OutcomeUnknown, idempotency_key
 from ._gating import Gating, MustAsk
 from ._outputs import Outputs, clip
 from ._registry import schema_digest
-from ._running import StillRunning, bounded, crash, says_nothing_changed
+from ._running import StillRunning, ToolCrash, bounded, crash, says_nothing_changed
 
 _TRAJECTORY_CHARACTERS = 500
 _ARGUMENT_CHARACTERS = 4000
@@ -205,6 +206,8 @@ class _Call:
             returned = await bounded(lambda: tool.call(arguments, self.context), seconds, before_retry=retry)
             return await self._keep(returned, arguments)
         except ToolError as error:
+            if isinstance(error, ToolCrash) and not self.chosen and (full := disk_full(error.__context__)):
+                raise full from None
             if says_nothing_changed(error) or not retry or isinstance(error, StillRunning):
                 raise
             raise DittoError(error.code, clip(error.message), retryable=True) from None

@@ -10,6 +10,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationErrorCategory
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 from ditto_runtime._nodes import HAND_ON, SAMPLE, Node, Step, ToolRequest, payload_size
 from ditto_runtime._pacing import LOCAL_RESULT_BYTES
 from ditto_runtime._revisions import REVISION, WorkerTooOld
@@ -93,6 +94,8 @@ async def _handle(
 def _as_fault(name: str, error: Exception) -> DittoError:
     if isinstance(error, DittoError | ValidationError):
         return DittoError.of(error)
+    if full := disk_full(error):
+        return full
     _log.exception("%s failed", name)
     return DittoError("EXECUTION_FAILED", f"{name} failed: {describe(error)}", retryable=True)
 

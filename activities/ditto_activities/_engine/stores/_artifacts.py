@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 from ditto_activities._publishing._integrity import is_sha256
 from ditto_runtime import Artifact, Artifacts, DittoError
+from ditto_runtime._errors import disk_full
 from ditto_runtime._task import check_tenant
 
 from .._settings import Settings
@@ -200,7 +201,9 @@ def _local_file(path: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DittoError("INVALID_INPUT", f"{path} cannot be {verb}: {error.strerror}.") from None
+        raise disk_full(error) or DittoError(
+            "INVALID_INPUT", f"{path} cannot be {verb}: {error.strerror}."
+        ) from None
 
 
 def _measure(path: Path) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_runtime import Artifacts, DittoError, ToolContext, tool
+from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis import Request, Snapshots, Source
 from ditto_workflows.analysis._contracts import SOURCES
 from ditto_workflows.analysis._shapes import Snapshot
@@ -30,7 +31,9 @@ async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> So
             frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"), private)
             stored = await artifacts.put_file(frozen)
     except OSError as error:
-        raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
+        raise disk_full(error) or DittoError(
+            "SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}."
+        ) from None
     name = found.name.encode(errors="replace").decode()
     return Source(path=f"{name}/" if found.is_dir() else name, sha256=stored.sha256, left_out=left_out)
 

@@ -13,6 +13,7 @@ from ditto_activities._publishing._findings import Findings, counted
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_activities._publishing._manifest import REPORT
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis import Report
 
 from .._sources import freeze
@@ -122,7 +123,9 @@ def _snapshot(path: Path, scratch: Path, private: PrivateFiles | None) -> Path:
         if frozen != target:
             shutil.copyfile(frozen, target)
     except OSError as error:
-        raise DittoError("SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}.") from None
+        raise disk_full(error) or DittoError(
+            "SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}."
+        ) from None
     return target
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis._data._arguments import Profile
 
 from ._answers import Answer, Cancelled, sql_evidence, table
@@ -41,7 +42,9 @@ def profile(database: Path, _: Profile, folder: Path, cancelled: Cancelled = Non
                         raise DittoError("CANCELLED", "The profile was cancelled.") from None
                     if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_ERROR:
                         message = f"{found.name} cannot be profiled: {error}. Check the free disk space."
-                        raise DittoError("EXECUTION_FAILED", message, retryable=True) from None
+                        raise disk_full(error) or DittoError(
+                            "EXECUTION_FAILED", message, retryable=True
+                        ) from None
                     reason = str(error)
             if reason:
                 skipped.setdefault(reason, []).append(found.name)

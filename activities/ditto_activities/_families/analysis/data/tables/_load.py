@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis import ReadOptions
 
 from ._databases import copy_database, describe, merge, rename_clashes, schema_names
@@ -112,6 +113,6 @@ def _blaming(name: str, check: Callable[[], None]) -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         check()
-        raise unreadable(
+        raise disk_full(error) or unreadable(
             f"{name} cannot be loaded: {error}. Check it with PRAGMA integrity_check, or export its tables as CSV."
         ) from None

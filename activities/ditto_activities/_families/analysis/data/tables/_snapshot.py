@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ditto_runtime import DittoError
+from ditto_runtime._errors import disk_full
 
 from ._limits import check_size, unreadable
 
@@ -36,9 +37,9 @@ def snapshot_sqlite(source: Path, target: Path) -> None:
                 copy = Path(folder, "backup")
                 _copy_under_lock(source, copy)
         except (sqlite3.Error, OSError) as error:
-            raise unreadable(
+            raise disk_full(error) or unreadable(
                 f"{source.name} cannot be copied as a SQLite database: {error}. "
-                "Check the file's permissions and the free disk space, or restore it from a backup."
+                "Check the file's permissions, or restore it from a backup."
             ) from None
         copy.replace(target)
 
@@ -86,7 +87,7 @@ def _copy_under_lock(source: Path, copy: Path) -> None:
             db.execute("BEGIN")
             db.execute("SELECT count(*) FROM sqlite_master").fetchall()
         except sqlite3.OperationalError as error:
-            raise DittoError(
+            raise disk_full(error) or DittoError(
                 "SOURCE_UNREADABLE",
                 f"{source.name} is being written and cannot be read: {error}. Try again when it is idle.",
                 retryable=True,
