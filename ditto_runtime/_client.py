@@ -23,7 +23,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ._approvals import APPROVE, DENY
-from ._errors import DittoError
+from ._errors import DittoError, depth_limit
 from ._firings import PATCH, PATCHES, marked, may_be_firing
 from ._gates import Answer
 from ._histories import fetch_histories
@@ -202,7 +202,7 @@ class TaskHandle(Generic[OutputT]):
             [earlier] = await self._client.data_converter.decode(started.input.payloads, [type(task)])
             if fingerprint(started.workflow_type.name, earlier) == fingerprint(workflow, task):
                 return False
-        except ValueError:
+        except (ValueError, DittoError):
             pass
         if (await self.describe()).status == "failed":
             try:
@@ -257,7 +257,7 @@ class Ditto:
         if (id := options.get("id")) is None:
             id = uuid.uuid4().hex[:12]
         handle = TaskHandle[Any](self.client, self.tenant, id, output)
-        with handle._faults():
+        with handle._faults(), depth_limit("The task's input"):
             # A set reaches the worker as a list, and stays one where the Loop's type does not say "set".
             fields = {**options, "id": id, "tenant": self.tenant, "input": sort_sets(input)}
             task = sort_sets(kind.model_validate(fields))

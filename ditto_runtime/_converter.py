@@ -21,6 +21,9 @@ from temporalio.converter import (
     JSONPlainPayloadConverter,
 )
 
+from ._errors import depth_limit
+from ._values import Value
+
 _DEFAULT = JSONPlainPayloadConverter()
 
 
@@ -65,6 +68,9 @@ class _Json(EncodingPayloadConverter):
             raise
 
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
+        if isinstance(type_hint, type) and issubclass(type_hint, Value):
+            with depth_limit("The JSON"):
+                return self._pydantic.from_payload(payload, type_hint)
         if isinstance(type_hint, type) and issubclass(type_hint, BaseModel):
             return self._pydantic.from_payload(payload, type_hint)
         try:

@@ -1,11 +1,17 @@
 """The one exception type that crosses activities, workflows and clients."""
 
 import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from pydantic import ValidationError
 from temporalio import exceptions
 
+TOO_DEEP = "nests more than 200 levels deep, which is the limit. Flatten it, or pass it as text"
+"""The limit is that of pydantic's JSON parser."""
+_DEPTH_ERROR = re.compile(r"recursion limit exceeded|depth exceeded")
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # SQLite reports a quota or a limit on file size only as a failed write.
 _SQLITE_NO_SPACE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
@@ -70,8 +76,27 @@ def disk_full(error: BaseException | None) -> DittoError | None:
     return DittoError("DISK_FULL", message, retryable=True)
 
 
+def is_too_deep(error: Exception) -> bool:
+    if isinstance(error, ValidationError):  # Its text also quotes the input.
+        return any(_DEPTH_ERROR.search(problem["msg"]) for problem in error.errors())
+    return isinstance(error, RecursionError) or bool(_DEPTH_ERROR.search(str(error)))
+
+
+@contextmanager
+def depth_limit(what: str) -> Iterator[None]:
+    """State the limit, in place of the several errors by which Python and pydantic refuse a deep value."""
+    try:
+        yield
+    except (ValueError, RecursionError) as error:
+        if not is_too_deep(error):
+            raise
+        raise DittoError("INVALID_INPUT", f"{what} {TOO_DEEP}.") from None
+
+
 def explain_invalid(error: ValidationError) -> str:
     """Name the first few invalid fields on one line, without echoing their values."""
+    if is_too_deep(error):
+        return f"The value {TOO_DEEP}"
     problems = [
         f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg'].removeprefix('Value error, ')}"
         for problem in error.errors()[:5]

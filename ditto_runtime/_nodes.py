@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, TypeAdapter, model_validator
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
+from temporalio import workflow
 
 from ._artifacts import Stored
 from ._context import ContextItem, ContextRef, Selection
 from ._decisions import Catalog, Decision
 from ._delivery import Delivery, DeliveryReceipt
-from ._errors import DittoError
+from ._errors import DittoError, depth_limit, is_too_deep
 from ._gates import Resolution
 from ._memory import MemoryDraft, MemoryHit, MemoryPage, MemoryPatch, MemoryQuery, MemoryRecord, MemorySearch
 from ._messages import Generation, Message, Sample, ToolCall, ToolSchema
@@ -224,7 +225,15 @@ def within_limit(payload: T, what: str) -> T:
 
 def payload_size(payload: object, what: str) -> int:
     """Measure a payload, or raise if history cannot hold it."""
-    if (size := len(to_json(payload))) > PAYLOAD_LIMIT:
+    with depth_limit(what):
+        text = to_json(payload)
+        try:
+            from_json(text)
+        except ValueError as error:
+            # The first release sent such a payload, so its histories must still.
+            if is_too_deep(error) and (not workflow.in_workflow() or workflow.patched("ditto.depth-limit")):
+                raise
+    if (size := len(text)) > PAYLOAD_LIMIT:
         raise DittoError(
             "PAYLOAD_TOO_LARGE",
             f"{what} is {size:,} bytes, and history takes {PAYLOAD_LIMIT:,} at once. "

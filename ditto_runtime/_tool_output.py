@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from ._errors import TOO_DEEP, is_too_deep
 from ._gates import Approval, GateDecision
 from ._messages import Part
 from ._values import Envelope, Value
@@ -191,5 +192,10 @@ class Dispatched(Envelope):
 
 def json_text(value: Any) -> str:
     """Write a value as compact JSON. What JSON cannot express, NaN included, raises ValueError."""
-    plain = to_jsonable_python(value, inf_nan_mode="constants")
+    try:
+        plain = to_jsonable_python(value, inf_nan_mode="constants")
+    except ValueError as error:
+        if is_too_deep(error):
+            raise ValueError(f"it {TOO_DEEP}") from None
+        raise
     return json.dumps(plain, ensure_ascii=False, separators=(",", ":"), allow_nan=False)

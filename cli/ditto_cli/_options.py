@@ -124,7 +124,9 @@ class _JsonFile(click.ParamType):  # type: ignore[type-arg]
             parsed = json.loads(Path(value).read_bytes())
         except OSError as error:
             self.fail(f"{value} cannot be read: {error.strerror}.", param, ctx)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            self.fail(f"{value} nests more than 200 levels deep, which is the limit.", param, ctx)
+        except ValueError as error:
             self.fail(f"{value} is not valid JSON: {error}.", param, ctx)
         if not isinstance(parsed, dict):
             self.fail(f"{value} must hold one JSON object.", param, ctx)

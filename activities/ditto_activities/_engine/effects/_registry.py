@@ -9,6 +9,7 @@ from ditto_runtime import DittoError, FunctionTool, Tool, ToolError, ToolSchema,
 from ditto_runtime._tool import Effect
 from ditto_runtime._values import canonical_json
 
+from ..models._json import TOO_DEEP, nests_too_deeply
 from ._schemas import Schema
 
 
@@ -82,6 +83,8 @@ class Registry:
         except TypeError as error:
             raise ToolError(f"Invalid arguments: {error}.", kind="InvalidInput") from None
         if problems := self.schema(tool).problems(arguments):
+            if isinstance(arguments, str) and nests_too_deeply(arguments):
+                problems = [TOO_DEEP]
             hint = " They must be one JSON object." if isinstance(arguments, str) else ""
             raise ToolError(f"Invalid arguments: {'; '.join(problems)}.{hint}", kind="InvalidInput")
         tool.validate(arguments)

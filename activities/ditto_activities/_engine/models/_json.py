@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 from pydantic import TypeAdapter
 
 MAX_DEPTH = 100
-
+TOO_DEEP = f"JSON nested more than {MAX_DEPTH} levels deep, which is the limit"
 _DECIMAL = TypeAdapter(Decimal)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THOUGHT = re.compile(r"\A\s*<(think|thinking|thought)>.*?(</\1>\s*|\Z)", re.DOTALL)
@@ -40,7 +41,12 @@ def load(text: str | bytes, *, finite: bool = True) -> Any:
     try:
         return _clean(json.loads(text, strict=False, parse_float=_number), finite, 0)
     except RecursionError:
-        raise ValueError("JSON nested too deeply") from None
+        raise ValueError(TOO_DEEP) from None
+
+
+def nests_too_deeply(text: str) -> bool:
+    steps = ((token in ("{", "[")) - (token in ("}", "]")) for token in _TOKEN.findall(text))
+    return any(depth > MAX_DEPTH for depth in accumulate(steps))
 
 
 def _number(text: str) -> float:
@@ -54,7 +60,7 @@ def _number(text: str) -> float:
 
 def _clean(value: Any, finite: bool, depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise ValueError("JSON nested too deeply")
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         return {mend(key): _clean(item, finite, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
