@@ -52,7 +52,9 @@ def command(name: str) -> Callable[[Body], click.Command]:
             if as_json:
                 out.reserve_stdout()
             logging.captureWarnings(True)
-            logging.basicConfig(level="INFO", handlers=None if debugging() else [logging.NullHandler()])
+            settings_only = logging.StreamHandler()
+            settings_only.addFilter(logging.Filter("ditto.settings"))
+            logging.basicConfig(level="INFO", handlers=None if debugging() else [settings_only])
             try:
                 return asyncio.run(_until_signalled(body(out, **arguments)))
             except asyncio.CancelledError:

@@ -1,11 +1,15 @@
 """A worker's settings: keyword arguments, then the environment and `.env`, then `ditto.yaml`."""
 
 import difflib
+import functools
+import glob
 import json
+import logging
 import os
 import re
 import shlex
 from collections.abc import Collection, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -30,8 +34,11 @@ from ._sandbox_settings import SandboxSettings
 
 _STRICT = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True)
 _UNPREFIXED = ("openai_base_url", "openai_api_key", "anthropic_base_url", "anthropic_api_key")
+_FILE_NAME = re.compile(r"ditto\.ya?ml(\.txt)?", re.IGNORECASE)
 _SECRET_NAME = re.compile(r"(^|[_-])(api[_-]?key|encryption_keys|password|secret|token|authorization)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@\s]*:[^@\s]+@|\b(password|api_?key)=", re.IGNORECASE)
+
+_log = logging.getLogger("ditto.settings")
 
 
 def _check_endpoint(url: str) -> str:
@@ -197,8 +204,7 @@ def environment() -> dict[str, str]:
     """Return the process's variables, over those of `.env` in the working folder."""
     if not os.path.exists(".env"):
         return dict(os.environ)
-    import dotenv
-
+    dotenv = import_module("dotenv")  # Like yaml, it would slow the start of every client.
     try:
         written = dotenv.dotenv_values(".env", encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
@@ -215,8 +221,11 @@ def _overlay(under: Any, over: Any) -> Any:
 
 def _read_variables(variables: Mapping[str, str], fields: Collection[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for field in fields:
-        variable = field.upper() if field in _UNPREFIXED else f"DITTO_{field.upper()}"
+    known = {field.upper() if field in _UNPREFIXED else f"DITTO_{field.upper()}": field for field in fields}
+    for name in variables:
+        if name.upper().startswith("DITTO_") and name not in known:
+            _warn_if_misspelt(name, tuple(known))
+    for variable, field in known.items():
         text = variables.get(variable, "").strip()
         if text.startswith(("[", "{")):
             try:
@@ -229,45 +238,79 @@ def _read_variables(variables: Mapping[str, str], fields: Collection[str]) -> di
     return values
 
 
-def _read_yaml(fields: Collection[str]) -> dict[str, Any]:
-    if not os.path.exists("ditto.yaml"):
-        return {}
-    import yaml
+@functools.cache
+def _warn_if_misspelt(name: str, known: tuple[str, ...]) -> None:
+    """Only warn, since a program may have variables of its own with our prefix."""
+    keys = {each.removeprefix("DITTO_"): each for each in known}
+    for key in difflib.get_close_matches(name.upper().removeprefix("DITTO_"), keys, n=1, cutoff=0.8):
+        _log.warning("%s is not a setting, so it is ignored. Did you mean %s?", name, keys[key])
 
+
+def _find_yaml() -> str | None:
+    names = sorted(filter(_FILE_NAME.fullmatch, glob.glob("*")))
+    if len(names) > 1:
+        raise _invalid(f"Settings are in {' and '.join(names)}. Keep them in one file, ditto.yaml.")
+    name = names[0] if names else "ditto.yaml"  # A folder that cannot be listed may still hold it.
+    if name.lower().endswith(".txt"):
+        raise _invalid(f"{name} would not be read. Rename it to ditto.yaml, or move it away.")
+    return name if os.path.lexists(name) else None
+
+
+def _read_yaml(fields: Collection[str]) -> dict[str, Any]:
+    if (file := _find_yaml()) is None:
+        return {}
+    yaml = import_module("yaml")
     try:
-        values = yaml.safe_load(Path("ditto.yaml").read_bytes())
+        content = Path(file).read_bytes()
+        tree, values = yaml.compose(content, yaml.SafeLoader), yaml.safe_load(content)
     except OSError as error:
-        raise _invalid(f"ditto.yaml cannot be read: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+        raise _invalid(f"{file} cannot be read: {error.strerror}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         # The parser's own message quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
-        raise _invalid(
-            f"ditto.yaml is not valid YAML{f' at line {mark.line + 1}' if mark else ''}."
-        ) from None
+        where = f" at line {mark.line + 1}" if mark else ""
+        if getattr(error, "problem", None) == "but found another document":
+            raise _invalid(f"{file} starts a second YAML document{where}. Remove that `---`.") from None
+        raise _invalid(f"{file} is not valid YAML{where}.") from None
     if values is None:
         return {}
     if not isinstance(values, dict):
-        raise _invalid("ditto.yaml must hold `key: value` lines, such as `model: openai:gpt-5`.")
-    _refuse_secrets(values, ())
-    _refuse_unknown(values, fields, "ditto.yaml")
+        raise _invalid(f"{file} must hold `key: value` lines, such as `model: openai:gpt-5`.")
+    _refuse_secrets(values, (), file)
+    _refuse_duplicates(tree, file)
+    _refuse_unknown(values, fields, file)
     for section, fields in (("models", ModelProfile.model_fields), ("mcp", McpServer.model_fields)):
         for name, entry in values[section].items() if isinstance(values.get(section), dict) else ():
             if isinstance(entry, dict):
-                _refuse_unknown(entry, fields, f"ditto.yaml, under {section}.{name}")
+                _refuse_unknown(entry, fields, f"{file}, under {section}.{name}")
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _refuse_secrets(value: Any, path: tuple[str, ...]) -> None:
+def _refuse_secrets(value: Any, path: tuple[str, ...], file: str) -> None:
     if len(path) > 32:
-        raise _invalid(f"ditto.yaml nests more than 32 levels deep under `{path[0]}`.")
+        raise _invalid(f"{file} nests more than 32 levels deep under `{path[0]}`.")
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _refuse_secrets(item, (*path, str(key)))
+            _refuse_secrets(item, (*path, str(key)), file)
     elif isinstance(value, str) and (_SECRET_NAME.search(path[-1]) or _URL_PASSWORD.search(value)):
         raise _invalid(
-            f"ditto.yaml holds a secret in `{'.'.join(path)}`. Set it in the environment or .env instead; "
+            f"{file} holds a secret in `{'.'.join(path)}`. Set it in the environment or .env instead; "
             "a model profile names its key's variable with `api_key_env`."
         )
+
+
+def _refuse_duplicates(node: Any, file: str) -> None:
+    """PyYAML keeps the last of two equal keys, and drops the first without a word."""
+    if node.id != "mapping":
+        return
+    seen = set()
+    for key, _ in node.value:
+        if key.value in seen:
+            raise _invalid(f"{file} sets `{key.value}` again at line {key.start_mark.line + 1}. Keep one.")
+        seen.add(key.value)
+    for key, value in node.value:
+        if key.value != "<<":  # A merge has its own rules, and may lead back to this node.
+            _refuse_duplicates(value, file)
 
 
 def _refuse_unknown(given: Collection[Any], known: Collection[str], where: str) -> None:

@@ -48,6 +48,9 @@ def test_the_allowlist_from_a_variable(monkeypatch, text, names):
         ("context_ttl_seconds: hunter2", "context_ttl_seconds"),
         ("model: a\nhome: hunter2: x", "line 2"),
         ("- hunter2", "key: value"),
+        ("model: hunter2\ntask_queue: a\nmodel: b", "sets `model` again at line 3"),
+        ("sandbox:\n  cpus: 1\n  cpus: 2", "sets `cpus` again at line 3"),
+        ("model: a\n---\nhome: hunter2", "second YAML document at line 2"),
         ("models: &a {b: *a}", "levels deep"),
     ],
 )
@@ -57,6 +60,41 @@ def test_a_bad_file_is_refused_without_echoing_values(text, hint):
         Settings.load()
     assert caught.value.code == "INVALID_SETTINGS"
     assert "hunter2" not in caught.value.message
+
+
+@pytest.mark.parametrize("name", ["ditto.yml", "Ditto.yaml", "DITTO.YML"])
+def test_the_file_is_read_under_its_other_names(name):
+    Path(name).write_text("allowed_tools: [amount_paid]")
+    assert Settings.load().allowed_tools == ("amount_paid",)
+    Path(name).write_text("alowed_tools: []")
+    with pytest.raises(DittoError, match=f"`alowed_tools` in {name}"):
+        Settings.load()
+
+
+@pytest.mark.parametrize(
+    ("names", "hint"),
+    [(["ditto.yaml", "ditto.yml"], "ditto.yaml and ditto.yml"), (["ditto.yaml.txt"], "Rename it")],
+)
+def test_a_file_that_would_be_ignored_is_refused(names, hint):
+    for name in names:
+        Path(name).write_text("allowed_tools: []")
+    with pytest.raises(DittoError, match=f"INVALID_SETTINGS.*{hint}"):
+        Settings.load()
+
+
+def test_a_merged_key_may_be_set_again():
+    Path("ditto.yaml").write_text("models:\n  a: &a {model: m, context_window: 9}\n  b: {<<: *a, model: n}")
+    merged = Settings.load().models["b"]
+    assert (merged.model, merged.context_window) == ("n", 9)
+
+
+def test_a_misspelt_variable_is_warned_of_once(monkeypatch, caplog):
+    for name in ("DITTO_ALOWED_TOOLS", "DITTO_DEBUG", "DITTO_REDIS_PORT", "DITTO_TEST_KEY"):
+        monkeypatch.setenv(name, "a")
+    assert Settings.load().allowed_tools is Settings.load().allowed_tools is None
+    assert caplog.messages == [
+        "DITTO_ALOWED_TOOLS is not a setting, so it is ignored. Did you mean DITTO_ALLOWED_TOOLS?"
+    ]
 
 
 def test_secrets_stay_out_of_repr():
