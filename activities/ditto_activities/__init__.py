@@ -10,12 +10,13 @@ if TYPE_CHECKING:
     from ._engine.stores._bundle import Stores
     from ._engine.stores._grants import Grant
     from ._engine.stores._receipts import Receipt
+    from ._families import verify_report
     from ._families.analysis._sources import store_source
     from ._families.analysis.code._project import open_project
     from ._families.jobs._case import set_job_policy
     from ._plugin import WorkerPlugin
     from ._publishing._export import export_files
-    from ._publishing._verify import ReportVerification, verify_report
+    from ._publishing._findings import ReportVerification
     from ._sandbox import SandboxRun
     from ._sandbox._access import run_in_sandbox
 else:
@@ -29,7 +30,7 @@ else:
             "SandboxRun": "._sandbox",
             "Settings": "._engine._settings",
             "Stores": "._engine.stores._bundle",
-            "ReportVerification": "._publishing._verify",
+            "ReportVerification": "._publishing._findings",
             "WorkerPlugin": "._plugin",
             "data_converter": "._engine.operations._encryption",
             "export_files": "._publishing._export",
@@ -37,7 +38,7 @@ else:
             "run_in_sandbox": "._sandbox._access",
             "set_job_policy": "._families.jobs._case",
             "store_source": "._families.analysis._sources",
-            "verify_report": "._publishing._verify",
+            "verify_report": "._families",
         },
     )
 

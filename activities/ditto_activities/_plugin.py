@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 from temporalio.plugin import SimplePlugin
 from temporalio.worker import WorkerConfig
@@ -20,14 +21,14 @@ from ._engine.nodes._activity import define_activities
 from ._engine.operations._encryption import check_encrypts
 from ._engine.stores._bundle import Stores, refuse_newer_database
 from ._engine.stores._checked_memory import CheckedMemory
-from ._families import bundled
 
 
 class WorkerPlugin(SimplePlugin):
     """Give it to a `Worker` whose client has the `DittoPlugin`. It keeps the stores open while the worker runs.
 
     `components` are Loops' workflow classes, Graphs, tools, gates, or modules that hold them. The bundled
-    workflows are always there. Tools find each of `extensions` by its type in their `ToolContext`.
+    workflows and tools are there too, unless `bundled` is False, and then none of them is imported. Tools find
+    each of `extensions` by its type in their `ToolContext`.
     """
 
     def __init__(
@@ -38,9 +39,11 @@ class WorkerPlugin(SimplePlugin):
         output: OutputSink | None = None,
         extensions: Sequence[object] = (),
         passthrough: Sequence[str] = (),
+        bundled: bool = True,
     ) -> None:
         self._settings = settings or Settings.load()
-        own, found = Components().add(*components), Components().add(bundled())
+        families = import_module("._families", __package__).FAMILIES if bundled else ()
+        own, found = Components().add(*components), Components().add(families)
         _refuse_reserved_names(own, found)
         found.add(*components)
         self._tools = Registry(found.tools.values(), self._settings.allowed_tools)

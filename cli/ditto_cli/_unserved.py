@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.worker import Worker
 
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES, bundled_loop
 from ditto_dev._replay import replay_progress
 from ditto_runtime import DittoError, DittoPlugin, Progress
 from ditto_runtime._approvals import APPROVE, DENY
@@ -24,31 +24,10 @@ async def _refuse(arguments: Sequence[RawValue]) -> None:
     raise DittoError("CANCELLED", "The task was cancelled.")
 
 
-def _bundled_loop(name: str) -> object:
-    """Load only the family that could have a workflow of this type."""
-    if name == "ditto.agent":
-        from ditto_workflows.agent import AgentLoop
-
-        return AgentLoop
-    if name == "ditto.job_recovery":
-        from ditto_workflows.jobs import JobRecovery
-
-        return JobRecovery
-    if name.startswith("ditto.chat."):
-        from ditto_workflows.release import RELEASE
-
-        return RELEASE
-    from ditto_workflows.analysis import MODES
-
-    return MODES.get(name.removeprefix("ditto."), ())
-
-
 def find_loop(task: Found) -> type | None:
     """Give the task's workflow class, if it is bundled or named with --load."""
     name = task.info.workflow
-    return Components().add(*task.modules).workflows.get(name) or (
-        Components().add(_bundled_loop(name)).workflows.get(name)
-    )
+    return Components().add(*task.modules).workflows.get(name) or bundled_loop(name)
 
 
 def workflow_worker(task: Found) -> Worker:
@@ -56,7 +35,7 @@ def workflow_worker(task: Found) -> Worker:
     return Worker(
         task.connection.client,
         task_queue=task.info.task_queue,
-        plugins=[DittoPlugin(bundled(), *task.modules)],
+        plugins=[DittoPlugin(FAMILIES, *task.modules)],
         activities=[_refuse],
         no_remote_activities=True,
         disable_eager_activity_execution=True,

@@ -13,7 +13,7 @@ from temporalio.worker import Replayer
 
 from ditto_activities import data_converter
 from ditto_activities._engine.operations._encryption import MissingKey
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
 from ditto_runtime._errors import disk_full
 from ditto_runtime._loop import Run
@@ -46,7 +46,7 @@ async def replay(path: str | os.PathLike[str], *components: object) -> list[Path
     files = sorted(Path(path).rglob("*.json")) if Path(path).is_dir() else [Path(path)]
     if not files:
         raise DittoError("INVALID_INPUT", f"{path} has no histories. Save some with `dittoctl history`.")
-    replayer = _replayer((bundled(), *components))
+    replayer = _replayer((FAMILIES, *components))
     for file in files:
         await _match(replayer, _read(file), file)
     return files

@@ -8,10 +8,12 @@ import lzma
 from pathlib import Path
 
 from ditto_activities._families.analysis.report._document import embedded_files
+from ditto_activities._families.analysis.report._files import RENDERER as ANALYSIS_RENDERER
 from ditto_activities._families.analysis.report._files import pages
+from ditto_activities._families.conversation._page import RENDERER as CONVERSATION_RENDERER
 from ditto_activities._families.conversation._page import render_view
+from ditto_activities._families.jobs._wording import RENDERER as JOB_RENDERER
 from ditto_activities._families.jobs._wording import render_markdown
-from ditto_activities._publishing._manifest import renderer
 from ditto_workflows.analysis import Report
 from ditto_workflows.conversation import View
 from ditto_workflows.jobs import JobReport
@@ -39,6 +41,7 @@ def conversation_pages():
 
 
 RENDERERS = {"analysis": analysis_pages, "job_recovery": job_pages, "conversation": conversation_pages}
+NAMES = {"analysis": ANALYSIS_RENDERER, "job_recovery": JOB_RENDERER, "conversation": CONVERSATION_RENDERER}
 
 
 def saved_pages(name):
@@ -48,7 +51,7 @@ def saved_pages(name):
 
 def save_new_pages():
     for kind, render in RENDERERS.items():
-        name = renderer(kind)
+        name = NAMES[kind]
         merged = dict(render()) | saved_pages(name)
         (FOLDER / f"{name}.json.xz").write_bytes(lzma.compress(json.dumps(merged).encode()))
 

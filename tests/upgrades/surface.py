@@ -18,7 +18,7 @@ import click
 from ditto_activities._engine.nodes import HANDLERS
 from ditto_activities._engine.stores._grants import Grants
 from ditto_activities._engine.stores._receipts import Receipts
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES
 from ditto_cli._main import _dittoctl
 from ditto_runtime._client import TaskOptions
 from ditto_runtime._components import Components
@@ -70,7 +70,7 @@ def api():
 
 
 def names():
-    found = Components().add(bundled())
+    found = Components().add(FAMILIES)
     entries = {f"workflow {name}": "" for name in found.workflows}
     entries |= {f"tool {name}": tool.effect for name, tool in found.tools.items()}
     entries |= {f"activity {node.name} {node.operation or ''}".strip(): "" for node, _ in HANDLERS}

@@ -6,8 +6,8 @@ from itertools import islice
 import pytest
 
 from ditto_activities._publishing._folder import Folder
-from ditto_activities._publishing._manifest import Manifest, renderer
-from tests.upgrades.golden_pages import RENDERERS, saved_pages
+from ditto_activities._publishing._manifest import Manifest
+from tests.upgrades.golden_pages import NAMES, RENDERERS, saved_pages
 
 RELEASED = {
     "analysis": "8a322f5fab82964c",
@@ -17,7 +17,7 @@ RELEASED = {
 CHANGED = """\
 The {kind} renderer, {name}, now writes other bytes for {page!r}, so `verify` would call released folders altered.
 If that is a mistake, undo it. Otherwise:
-1. Give the renderer a new name in ditto_activities/_publishing/_manifest.py.
+1. Give the renderer a new name: `RENDERER`, in the family's module that writes the pages.
 2. Keep the old layout for manifests with the old name, so that released folders are checked as fully as now.
 3. Save the new pages with `python -m tests.upgrades.golden_pages`, and go on comparing the old ones here.
 {diff}"""
@@ -25,7 +25,7 @@ If that is a mistake, undo it. Otherwise:
 
 @pytest.mark.parametrize("kind", RENDERERS)
 def test_a_renderer_writes_the_pages_saved_under_its_name(kind):
-    name = renderer(kind)
+    name = NAMES[kind]
     saved, rendered = saved_pages(name), dict(RENDERERS[kind]())
     assert rendered.keys() == saved.keys(), "Save new pages with `python -m tests.upgrades.golden_pages`."
     for page, text in rendered.items():
@@ -38,4 +38,6 @@ def test_a_renderer_writes_the_pages_saved_under_its_name(kind):
 @pytest.mark.parametrize(("kind", "name"), RELEASED.items())
 def test_the_pages_of_a_released_renderer_are_still_checked(kind, name, tmp_path):
     manifest = Manifest(kind=kind, task_id="t", renderer=name, files=())
-    assert Folder(tmp_path).can_render(manifest, "The pages"), "Keep the old layout for the old name."
+    assert Folder(tmp_path).can_render(manifest, NAMES[kind], "The pages"), (
+        "Keep the old layout for the old name."
+    )

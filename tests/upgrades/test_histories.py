@@ -7,7 +7,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES
 from ditto_runtime import DittoPlugin
 from ditto_runtime._components import Components
 from ditto_runtime._plugin import task_type
@@ -51,7 +51,7 @@ async def mismatches(histories):
         for history in histories:
             yield history
 
-    replayer = Replayer(workflows=[], plugins=[DittoPlugin(bundled())])
+    replayer = Replayer(workflows=[], plugins=[DittoPlugin(FAMILIES)])
     async with replayer.workflow_replay_iterator(each()) as results:
         return [f"{it.history.workflow_id}: {it.replay_failure}" async for it in results if it.replay_failure]
 
@@ -79,7 +79,7 @@ async def test_a_history_with_another_step_does_not_replay(layout):
 
 
 def test_every_bundled_workflow_has_a_fixture():
-    workflows = Components().add(bundled()).workflows
+    workflows = Components().add(FAMILIES).workflows
     loops = {name for name, each in workflows.items() if task_type(each.run)}
     assert len(loops) >= 15
     for layout, expected in zip(LAYOUTS, (set(workflows), loops), strict=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES
 from ditto_dev import ScriptedRequest, check_snapshot
 from ditto_dev._demos._jobs import failed_job
 from ditto_dev._demos._sales import write_csv
@@ -53,7 +53,7 @@ def test_the_lists_see_what_they_should():
 
 
 def test_schemas():
-    check_snapshot(SNAPSHOTS / "schemas.json", bundled())
+    check_snapshot(SNAPSHOTS / "schemas.json", FAMILIES)
 
 
 async def test_prompts(serve, model, tmp_path):

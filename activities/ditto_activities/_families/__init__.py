@@ -1,28 +1,32 @@
-"""The workflows and tools that every worker has."""
+"""The bundled families, and what takes all of them."""
+
+import os
+from collections.abc import Sequence
+
+from ditto_runtime._components import Components
+
+from .._publishing._findings import ReportVerification
+from .._publishing._verify import verify_folder
+from . import agent, analysis, conversation, jobs, release
+
+FAMILIES = (analysis.FAMILY, agent.FAMILY, jobs.FAMILY, conversation.FAMILY, release.FAMILY)
 
 
-def bundled() -> list[object]:
-    # Imported here, so that a client does not load every family.
-    from ditto_workflows.agent import AgentLoop
-    from ditto_workflows.agent import _graphs as agent_graphs
-    from ditto_workflows.analysis import MODES
-    from ditto_workflows.jobs import JobRecovery
-    from ditto_workflows.release import _application as release
+def bundled_loop(workflow_type: str) -> type | None:
+    """Find a Loop's class, trying first the family whose prefix fits best, so that no other is loaded."""
+    fitting = [family for family in FAMILIES if workflow_type.startswith(family.workflow_prefix)]
+    for family in sorted(fitting, key=lambda family: len(family.workflow_prefix), reverse=True):
+        if loop := Components().add(family.workflows()).workflows.get(workflow_type):
+            return loop
+    return None
 
-    from .agent import _memory_search, _record
-    from .analysis import _publish, _sources, _stages
-    from .analysis.code import _baseline, _patching, _project, _searching
-    from .analysis.data import _material, _tools
-    from .conversation import _earlier, _journal
-    from .jobs import _publish as job_publish
-    from .jobs import _tools as job_tools
-    from .jobs import _verify as job_verify
-    from .release import _release
 
-    return [
-        *(*MODES.values(), _sources, _stages, _publish),
-        *(_material, _tools, _project, _searching, _baseline, _patching),
-        *(AgentLoop, agent_graphs, _record, _memory_search),
-        *(JobRecovery, job_tools, job_verify, job_publish),
-        *(release, _earlier, _journal, _release),
-    ]
+def verify_report(
+    folder: str | os.PathLike[str], sources: Sequence[str | os.PathLike[str]] = ()
+) -> ReportVerification:
+    """Check the folder of a data or code task, of a job recovery, or of conversations.
+
+    Given a data or code task's `sources`, also check their hashes, the quoted lines, and that the SQL gives the
+    result. Raises INVALID_INPUT for a folder that holds no report, or a SOURCE_ error for an unreadable source.
+    """
+    return verify_folder(folder, sources, [check for family in FAMILIES for check in family.folder_checks])

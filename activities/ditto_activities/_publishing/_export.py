@@ -34,16 +34,18 @@ async def update_folder(
                 raise DittoError(
                     "OUTPUT_CONFLICT", f"Two different files are named {file.file}. Give each its own name."
                 )
-        missing = {path: sha256 for path, sha256 in targets.items() if not await _holds(path, sha256)}
+        missing = {
+            path: sha256 for path, sha256 in targets.items() if not await _already_written(path, sha256)
+        }
         replaced = {_target(root, file.file): file.sha256 for file in replacing}
         for path, sha256 in (missing | replaced).items():
             path.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent, prefix=".ditto-") as scratch:
                 await artifacts.get_file(sha256, Path(scratch, "partial"))
-                if path in replaced or not await _holds(path, sha256):
+                if path in replaced or not await _already_written(path, sha256):
                     Path(scratch, "partial").replace(path)
             if path not in replaced:
-                await _holds(path, sha256)
+                await _already_written(path, sha256)
     except OSError as error:
         raise disk_full(error) or DittoError(
             "OUTPUT_UNWRITABLE", f"Cannot write to {folder}: {error.strerror or error}."
@@ -60,7 +62,7 @@ def _target(root: Path, name: str) -> Path:
     return root / name
 
 
-async def _holds(path: Path, sha256: str) -> bool:
+async def _already_written(path: Path, sha256: str) -> bool:
     """Say whether the file is there. Anything else under its name raises."""
     if not os.path.lexists(path):
         return False

@@ -14,7 +14,7 @@ from ditto_workflows import File
 
 from ._findings import Findings, counted
 from ._integrity import file_sha256
-from ._manifest import Kind, Manifest, renderer
+from ._manifest import Manifest
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -88,18 +88,18 @@ class Folder(Findings):
             self.checked.append(f"The hash and size of {counted(len(matching), 'file')}{whose}.")
 
     def check_manifest(
-        self, name: str, manifest: Manifest, kind: Kind, task_id: str, names: Collection[str]
+        self, name: str, manifest: Manifest, kind: str, task_id: str, names: Collection[str]
     ) -> None:
         """`names` are the files that the task's own records say it has delivered."""
         if (manifest.kind, manifest.task_id) != (kind, task_id):
             self.fault(name, "altered", f"It is not that of the {kind} task {task_id}.")
-        elif odd := sorted({file.file for file in manifest.files} ^ set(names)):
-            verb = "leaves out" if odd[0] in names else "lists the foreign file"
-            self.fault(name, "altered", f"It {verb} {odd[0]}.")
+        elif differing := sorted({file.file for file in manifest.files} ^ set(names)):
+            verb = "leaves out" if differing[0] in names else "lists the foreign file"
+            self.fault(name, "altered", f"It {verb} {differing[0]}.")
 
-    def can_render(self, manifest: Manifest | None, claim: str) -> bool:
-        """Tell whether this release lays pages out as the manifest's did. If not, `claim` is left unchecked."""
-        if manifest and manifest.renderer == renderer(manifest.kind):
+    def can_render(self, manifest: Manifest | None, renderer: str, claim: str) -> bool:
+        """Tell whether `renderer` laid out the manifest's pages. If not, `claim` is left unchecked."""
+        if manifest and manifest.renderer == renderer:
             return True
         reason = (
             "another release did the layout, so only hashes count" if manifest else "there is no manifest"

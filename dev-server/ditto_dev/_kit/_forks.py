@@ -64,14 +64,14 @@ def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
 
 def serve() -> None:
     """Fork until the owner has gone. Nothing here may start a thread or Temporal's runtime."""
-    from ditto_activities._families import bundled
+    from ditto_activities._families import FAMILIES
     from ditto_runtime._components import Components
 
     from . import _worker  # noqa: F401
 
     for name in _PRELOADED:
         importlib.import_module(name)
-    Components().add(bundled())
+    Components().add(FAMILIES)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))

@@ -1,1 +1,18 @@
-"""The tools behind the agent Loop."""
+"""The agent Loop and the tools behind it."""
+
+from ditto_activities._family import Family
+
+
+def _load_workflows() -> list[object]:
+    from ditto_workflows.agent import AgentLoop, _graphs
+
+    return [AgentLoop, _graphs]
+
+
+def _load_tools() -> list[object]:
+    from . import _memory_search, _record
+
+    return [_record, _memory_search]
+
+
+FAMILY = Family(workflow_prefix="ditto.agent", workflows=_load_workflows, tools=_load_tools)

@@ -1,1 +1,37 @@
-"""The tools of the data and code workflows."""
+"""The data and code workflows, their tools and the check of their reports."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ditto_activities._family import Family
+from ditto_activities._publishing._folder import Folder
+from ditto_activities._publishing._manifest import Manifest
+from ditto_activities._publishing._verify import ReportCheck
+
+
+def _load_workflows() -> list[object]:
+    from ditto_workflows.analysis import MODES
+
+    return [*MODES.values()]
+
+
+def _load_tools() -> list[object]:
+    from . import _publish, _sources, _stages
+    from .code import _baseline, _patching, _project, _searching
+    from .data import _material, _tools
+
+    return [_sources, _stages, _publish, _material, _tools, _project, _searching, _baseline, _patching]
+
+
+def _check(found: Folder, manifest: Manifest | None, sources: Sequence[Path]) -> bool:
+    from .checks._report import check_analysis
+
+    return check_analysis(found, manifest, sources)
+
+
+FAMILY = Family(
+    workflow_prefix="ditto.",
+    workflows=_load_workflows,
+    tools=_load_tools,
+    folder_checks=[ReportCheck("analysis", _check, reads_sources=True)],
+)

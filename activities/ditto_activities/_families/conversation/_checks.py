@@ -7,6 +7,10 @@ from pathlib import PurePosixPath
 from ditto_activities._publishing._findings import counted
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._manifest import MANIFEST, Manifest
+from ditto_workflows.conversation import State, View
+from ditto_workflows.conversation._protocol import token_of
+
+from ._page import RENDERER, render_view
 
 _SUFFIX = ".manifest.json"
 
@@ -28,18 +32,15 @@ def check_conversations(found: Folder) -> Sequence[str]:
 
 
 def _check(found: Folder, id: str) -> None:
-    from ditto_workflows.conversation import State, View
-    from ditto_workflows.conversation._protocol import token_of
-
-    from ._page import render_view
-
     listing, latest = f"results/{id}{_SUFFIX}", f"results/{id}.json"
     if (manifest := found.load(listing, Manifest)) is None:
         found.give_up(f"Conversation {id} and extra files, since {listing} cannot be read.")
         return
     found.check_hashes(manifest.files, f" of conversation {id}")
     listed = [file.file for file in manifest.files]
-    renders = found.can_render(manifest, f"That the pages of conversation {id} say what its views do")
+    renders = found.can_render(
+        manifest, RENDERER, f"That the pages of conversation {id} say what its views do"
+    )
     needed, views = [latest], {}
     for name in filter(re.compile(rf"inbox/{re.escape(id)}-r\d+\.json").fullmatch, listed):
         if (view := found.load(name, View)) is None:

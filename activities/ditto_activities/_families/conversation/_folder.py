@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ditto_activities._publishing._export import update_folder
-from ditto_activities._publishing._manifest import Manifest, manifest, pretty, renderer
+from ditto_activities._publishing._manifest import Manifest, manifest, pretty
 from ditto_runtime import Artifacts, MemoryFilter, MemoryQuery, MemoryStore
 from ditto_workflows import File
 from ditto_workflows.conversation import State
 from ditto_workflows.conversation._graphs import record_key
 from ditto_workflows.conversation._protocol import Record
 
-from ._page import render_view
+from ._page import RENDERER, render_view
 
 
 async def read_opening(memory: MemoryStore, tenant: str, id: str) -> dict[str, Any] | None:
@@ -54,13 +54,13 @@ async def export_conversation(
             page = await File.put(artifacts, f"{stem}.md", render_view(view))
             (replacing if has_old_pages else once).append(page)
     replacing.append(await File.put(artifacts, f"results/{id}.json", pretty(state.model_dump(mode="json"))))
-    listing = manifest("conversation", id, dict.fromkeys([*once, *replacing]))
+    listing = manifest("conversation", RENDERER, id, dict.fromkeys([*once, *replacing]))
     await update_folder(once, [*replacing, await File.put(artifacts, listed_at, listing)], artifacts, folder)
 
 
 def _has_other_renderer(listing: Path) -> bool:
     """A conversation can outlive a release, and then its earlier pages are laid out again."""
     try:
-        return Manifest.model_validate_json(listing.read_bytes()).renderer != renderer("conversation")
+        return Manifest.model_validate_json(listing.read_bytes()).renderer != RENDERER
     except (OSError, ValueError):
         return False

@@ -8,7 +8,7 @@ from ditto_workflows.jobs import JobReport
 from ditto_workflows.jobs._shapes import ClaimReceipt
 
 from ._proof import Evidence, attachments, contradiction, evidence_ids
-from ._wording import render_markdown
+from ._wording import RENDERER, render_markdown
 
 
 def check_job_recovery(found: Folder, manifest: Manifest | None) -> bool:
@@ -30,7 +30,7 @@ def check_job_recovery(found: Folder, manifest: Manifest | None) -> bool:
             receipt = found.load(names[-1], ClaimReceipt)
 
     found.expected.add(MARKDOWN)
-    if found.can_render(manifest, f"That {MARKDOWN} says what {REPORT} does") and found.compare(
+    if found.can_render(manifest, RENDERER, f"That {MARKDOWN} says what {REPORT} does") and found.compare(
         {MARKDOWN: render_markdown(report).encode()}, REPORT
     ):
         found.checked.append(f"What {REPORT} gives when it is written out again: {MARKDOWN}.")

@@ -16,7 +16,7 @@ from ._case import Case
 from ._evidence import Observed, as_file, fetch, find, keep
 from ._proof import CONCLUSION, Evidence, attachments, contradiction, evidence_ids
 from ._verify import load_receipt
-from ._wording import render_markdown, summarize
+from ._wording import RENDERER, render_markdown, summarize
 
 
 @tool(AUTHORIZE, effect="read", controller_only=True, fresh=True)
@@ -84,7 +84,7 @@ async def publish(request: JobRequest, context: ToolContext) -> JobResult:
         with intact(name):
             contents[name] = await context.artifacts.get(sha256)
     files = [await File.put(context.artifacts, name, content) for name, content in contents.items()]
-    listing = folder.manifest("job_recovery", context.task_id, files)
+    listing = folder.manifest("job_recovery", RENDERER, context.task_id, files)
     written = JobResult(
         task_id=context.task_id,
         report=Stored[JobReport](sha256=files[0].sha256, size=files[0].bytes),

@@ -5,6 +5,7 @@ import re
 from ditto_activities._publishing._markup import inline, table
 from ditto_workflows.jobs import JobReport, JobRequest
 
+RENDERER = "b7499a7c5208ddc8"
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af]")
 _SUMMARIES = {
     "completed": (

@@ -13,7 +13,7 @@ from ditto_workflows.analysis._interpretation import Issue
 
 from ..evidence import check_interpretation
 from ..report._document import embedded_files
-from ..report._files import HTML, RESULT, pages
+from ..report._files import HTML, RENDERER, RESULT, pages
 from ._rerun import rerun
 from ._sources import Reader, check_matches, match_sources, project_reader
 
@@ -47,7 +47,7 @@ def _check_pages(report: Report, manifest: Manifest | None, found: Folder) -> No
     claim = f"That {MARKDOWN} and {HTML} say what {REPORT} does"
     if any(found.blames(file.file) for file in shown):
         found.unchecked.append(f"{claim}: a file in them has changed.")
-    elif found.can_render(manifest, claim):
+    elif found.can_render(manifest, RENDERER, claim):
         made |= pages(report, {file.file: (found.root / file.file).read_bytes() for file in shown})
     if agreeing := found.compare(made, REPORT):
         found.checked.append(f"What {REPORT} gives when it is written out again: {', '.join(agreeing)}.")

@@ -8,6 +8,7 @@ from ditto_workflows import File
 from ditto_workflows.analysis import Report
 
 HTML, RESULT = "report.html", "result.json"
+RENDERER = "8a322f5fab82964c"
 
 
 def report_files(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -19,7 +20,9 @@ def report_files(report: Report, contents: Mapping[str, bytes]) -> dict[str, byt
         File(file=name, sha256=hashlib.sha256(data).hexdigest(), bytes=len(data))
         for name, data in written.items()
     ]
-    return written | {MANIFEST: manifest("analysis", report.task_id, [*report.delivery.files, *listed])}
+    return written | {
+        MANIFEST: manifest("analysis", RENDERER, report.task_id, [*report.delivery.files, *listed])
+    }
 
 
 def pages(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
