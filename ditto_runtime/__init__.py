@@ -39,7 +39,7 @@ from ._values import Artifact, Value, digest
 if TYPE_CHECKING:
     from ._plugin import DittoPlugin
 else:  # It loads Temporal's worker.
-    __getattr__, __dir__ = lazy_names(__name__, {"DittoPlugin": "._plugin"})
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = [
     "Absent",

@@ -20,27 +20,7 @@ if TYPE_CHECKING:
     from ._sandbox import SandboxRun
     from ._sandbox._access import run_in_sandbox
 else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        {
-            "Grant": "._engine.stores._grants",
-            "McpServer": "._engine._settings",
-            "ModelProfile": "._engine._settings",
-            "Receipt": "._engine.stores._receipts",
-            "SandboxRun": "._sandbox",
-            "Settings": "._engine._settings",
-            "Stores": "._engine.stores._bundle",
-            "ReportVerification": "._publishing._findings",
-            "WorkerPlugin": "._plugin",
-            "data_converter": "._engine.operations._encryption",
-            "export_files": "._publishing._export",
-            "open_project": "._families.analysis.code._project",
-            "run_in_sandbox": "._sandbox._access",
-            "set_job_policy": "._families.jobs._case",
-            "store_source": "._families.analysis._sources",
-            "verify_report": "._families",
-        },
-    )
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = [
     "Grant",

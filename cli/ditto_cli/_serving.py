@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ditto_activities import WorkerPlugin
-from ditto_dev._blocked import why_it_fails
+from ditto_activities._engine.operations._blocked import why_it_fails
+from ditto_activities._sandbox._access import new_sandbox
 from ditto_dev._connection import Connection
 from ditto_dev._embedded import run_worker
 
@@ -31,7 +32,7 @@ async def serve_until_signalled(
     settings = connection.settings
     plugin = WorkerPlugin(*components, settings=settings)
     async with run_worker(connection, settings.task_queue, plugin) as services:
-        reaping = asyncio.gather(services.sandbox.reap(), return_exceptions=True)
+        reaping = asyncio.gather(services.shared(new_sandbox).reap(), return_exceptions=True)
         facts = {**addresses, "task_queue": settings.task_queue}
         for name, value in facts.items():
             out.say(f"{name.replace('_', ' '):<18}{value}")

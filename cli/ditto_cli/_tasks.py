@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ditto_activities._engine.operations._blocked import find_block
 from ditto_activities._engine.operations._encryption import refuse_missing_key
-from ditto_dev._blocked import find_block
 from ditto_dev._connection import Connection, own_queue
 from ditto_runtime import Ditto, DittoError, Progress, TaskHandle, TaskInfo
 from ditto_runtime._approvals import APPROVE, DENY

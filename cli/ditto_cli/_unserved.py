@@ -8,8 +8,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.worker import Worker
 
-from ditto_activities._families import FAMILIES, bundled_loop
-from ditto_dev._replay import replay_progress
+from ditto_activities._engine.operations._replay import replay_progress
 from ditto_runtime import DittoError, DittoPlugin, Progress
 from ditto_runtime._approvals import APPROVE, DENY
 from ditto_runtime._components import Components

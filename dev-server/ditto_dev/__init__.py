@@ -5,31 +5,16 @@ from typing import TYPE_CHECKING
 from ditto_runtime._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from ditto_activities._engine.operations._replay import replay, save_histories
+
     from ._embedded import Embedded, embedded
     from ._kit._crashes import CrashReport, check_crashes
     from ._kit._points import CrashPoint
     from ._kit._process import WorkerProcess
     from ._kit._snapshots import check_snapshot
-    from ._replay import replay, save_histories
     from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
 else:
-    __getattr__, __dir__ = lazy_names(
-        __name__,
-        {
-            "CrashPoint": "._kit._points",
-            "CrashReport": "._kit._crashes",
-            "Embedded": "._embedded",
-            "ScriptedModel": "._scripted",
-            "ScriptedReply": "._scripted",
-            "ScriptedRequest": "._scripted",
-            "WorkerProcess": "._kit._process",
-            "check_crashes": "._kit._crashes",
-            "check_snapshot": "._kit._snapshots",
-            "embedded": "._embedded",
-            "replay": "._replay",
-            "save_histories": "._replay",
-        },
-    )
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = [
     "CrashPoint",

@@ -11,7 +11,7 @@ from temporalio.client import Client
 
 from ditto_activities import Settings, Stores, WorkerPlugin
 from ditto_activities._engine._services import Services
-from ditto_activities._engine.operations._workers import new_worker
+from ditto_activities._workers import new_worker
 from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
 from ditto_runtime._components import Components
 

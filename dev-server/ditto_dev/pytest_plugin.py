@@ -10,8 +10,8 @@ import pytest
 
 from ditto_activities import Settings
 from ditto_activities._engine._settings import environment
+from ditto_activities._engine.operations._temporal import temporal_config
 
-from ._connection import temporal_config
 from ._embedded import Embedded, embedded
 from ._scripted import ScriptedModel
 from ._stack import Stack

@@ -187,7 +187,7 @@ async def test_a_snapshot_notices_a_changed_prompt_or_tool(serve, model, tmp_pat
 
 
 def test_the_fixtures_ignore_the_users_own_servers(request, monkeypatch, tmp_path, stack):
-    from ditto_dev._connection import temporal_config
+    from ditto_activities._engine.operations._temporal import temporal_config
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / ".env").write_text(

@@ -16,7 +16,7 @@ from temporalio.converter import DefaultPayloadConverter
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from ditto_activities import WorkerPlugin
-from ditto_dev._blocked import find_block
+from ditto_activities._engine.operations._blocked import find_block
 from ditto_runtime import DittoError, DittoPlugin
 from ditto_runtime._converter import PayloadConverter
 from tests.runtime.outsiders import Careless, Countersign, Counting, CountingDirectly, Form, Signed

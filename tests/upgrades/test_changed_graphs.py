@@ -4,7 +4,7 @@ import pytest
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 from ditto_activities import WorkerPlugin
-from ditto_dev._blocked import find_block
+from ditto_activities._engine.operations._blocked import find_block
 from ditto_dev._connection import connect
 from ditto_runtime import Ditto, DittoPlugin
 from tests.support import until

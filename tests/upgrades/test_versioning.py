@@ -18,7 +18,7 @@ with workflow.unsafe.imports_passed_through():
 
     from ditto_activities import WorkerPlugin
     from ditto_activities._engine._programs import find_program
-    from ditto_dev._blocked import find_block
+    from ditto_activities._engine.operations._blocked import find_block
     from tests.support import until
 
 WHICH = ToolContract("which_build", dict, str)

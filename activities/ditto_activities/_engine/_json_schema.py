@@ -1,4 +1,4 @@
-"""jsonschema's validators, with a time limit on patterns and with decimal arithmetic for `multipleOf`.
+"""JSON Schema, with no network, a time limit on patterns, and decimal arithmetic for `multipleOf`.
 
 `re` cannot be interrupted, and can take years over a near match. `regex` reads the same patterns, and stops in time.
 """
@@ -9,12 +9,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any
 
 import attrs
 import regex
-from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema import (
+    Draft7Validator,
+    Draft202012Validator,
+    FormatChecker,
+    SchemaError,
+    ValidationError,
+    validators,
+)
+from jsonschema.exceptions import best_match
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 _PATTERN_SECONDS = 0.25
 _ESCAPE_OR_LITERAL_BRACE = regex.compile(r"\\[pPN]\{|\\.|\{(?!\d+\}|\d*,\d*\})")
@@ -27,15 +37,37 @@ class PatternTimeout(Exception):
     """It ends the whole check, since `not` would turn a mismatch into a pass."""
 
 
+class Schema:
+    """A schema that checks values. A `$ref` resolves only within it, or to a standard metaschema."""
+
+    def __init__(self, schema: Any, *, draft_07: bool = True) -> None:
+        """Raise ValueError if `schema` is not Draft 07, or else 2020-12."""
+        dialect = Draft7Validator if draft_07 else Draft202012Validator
+        try:
+            dialect.check_schema(schema, format_checker=_formats)
+        except SchemaError as error:
+            raise ValueError(f"{error.json_path}: {_short(error.message)}") from None
+        self._validator = validator(schema, draft_07=draft_07)
+
+    def problems(self, value: Any) -> list[str]:
+        """Describe the first few ways in which `value` does not fit."""
+        try:
+            with pattern_time_limit():
+                found = list(islice(self._validator.iter_errors(value), 5))
+        except PatternTimeout as error:
+            return [_short(str(error))]
+        except Unresolvable as error:
+            return [f"the schema refers to {error.ref}, which is not inside it"]
+        except RecursionError:
+            return ["the value or the schema nests too deeply"]
+        errors = [best_match([error]) or error for error in found]
+        return [f"{error.json_path}: {_short(error.message)}" for error in errors]
+
+
 def validator(schema: Any, *, draft_07: bool) -> Any:
     """Give a validator of Draft 07, or else of 2020-12. Use it within `pattern_time_limit`."""
     # Without a registry of our own, jsonschema fetches remote references.
     return _limited(Draft7Validator if draft_07 else Draft202012Validator)(schema, registry=Registry())
-
-
-def check_schema(schema: Any, *, draft_07: bool) -> None:
-    """Raise jsonschema's `SchemaError` if the schema is faulty."""
-    (Draft7Validator if draft_07 else Draft202012Validator).check_schema(schema, format_checker=_formats)
 
 
 @contextmanager
@@ -109,3 +141,8 @@ def _multiple_of(checker: Any, step: float, value: Any, schema: Any) -> Iterator
     """In binary, 19.99 is no multiple of 0.01."""
     if checker.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
         yield from Draft7Validator.VALIDATORS["multipleOf"](checker, step, value, schema)
+
+
+def _short(message: str) -> str:
+    # A message starts with the value, and ends with what is wrong with it.
+    return message if len(message) <= 300 else f"{message[:140]} ... {message[-150:]}"

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from importlib import import_module
 from pathlib import Path
 
 import platformdirs
@@ -97,8 +98,7 @@ def _install_once(name: str) -> Path:
 
 
 async def _install(package: str, prefix: Path, downloads: Path) -> None:
-    import rattler
-
+    rattler = import_module("rattler")  # Slow to import, and seldom needed.
     solving = rattler.solve(
         [_CHANNEL],
         [package],

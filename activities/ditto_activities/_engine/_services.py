@@ -1,27 +1,28 @@
 """What a worker's activities share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar, cast
 
-from ditto_runtime import Gate, OutputSink, ToolContext
+from ditto_runtime import Catalog, Gate, OutputSink, ToolContext
 
 from ._background import Background
 from ._cache import SizedCache
 from ._scratch import Scratch
 from ._settings import Settings
+from .context._contexts import Contexts
 from .effects._registry import Registry
 from .mcp._connections import Connections
+from .mcp._tool import RemoteTool
+from .models import Models
 from .stores._bundle import Stores
 
-if TYPE_CHECKING:
-    from .._sandbox import Sandbox
+T = TypeVar("T")
 
 
 @dataclass
 class Services:
-    """Open for as long as a worker runs. Redis, models and the sandbox connect on first use."""
+    """Open for as long as a worker runs. Redis and models connect on first use."""
 
     settings: Settings
     stores: Stores
@@ -37,12 +38,9 @@ class Services:
     """Artifacts that were sent to a model lately, by tenant and hash."""
 
     def __post_init__(self) -> None:
-        # Imported here, so that a client that only opens the stores does not load redis and httpx.
-        from .context._contexts import Contexts
-        from .models import Models
-
-        self.contexts: Contexts = Contexts(self.settings, self.stores.memory)
-        self.models: Models = Models(self.settings)
+        self.contexts = Contexts(self.settings, self.stores.memory)
+        self.models = Models(self.settings)
+        self._shared: dict[object, Any] = {}
         self.mcp = Connections(self.settings)
 
     @staticmethod
@@ -52,11 +50,16 @@ class Services:
         assert services is not None
         return services
 
-    @cached_property
-    def sandbox(self) -> "Sandbox":
-        from .._sandbox import Sandbox
+    def mcp_registry(self, catalog: Catalog, name: str) -> Registry:
+        """Give a registry of a catalog's one MCP tool, or an empty one if the operator no longer permits it."""
+        tools = [RemoteTool(self.mcp, catalog.mcp[name], each) for each in catalog.tools if each.tool == name]
+        return Registry([tool for tool in tools if tool.permitted], self.settings.allowed_tools)
 
-        return Sandbox(self.settings.sandbox)
+    def shared(self, make: Callable[[Settings], T]) -> T:
+        """Give the worker's one instance of something that the engine does not know, such as the sandbox."""
+        if make not in self._shared:
+            self._shared[make] = make(self.settings)
+        return cast(T, self._shared[make])
 
     async def close(self) -> None:
         await self.background.close()

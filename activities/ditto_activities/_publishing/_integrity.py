@@ -5,7 +5,6 @@ altered or lost is `EVIDENCE_ALTERED`, and ends the task.
 """
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,10 +53,6 @@ async def any_lost(artifacts: Artifacts, hashes: Iterable[tuple[str, str]]) -> b
                     raise
                 lost = True
     return lost
-
-
-def is_sha256(text: str) -> bool:
-    return re.fullmatch(r"[0-9a-f]{64}", text) is not None
 
 
 def file_sha256(path: Path) -> str:

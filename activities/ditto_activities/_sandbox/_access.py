@@ -7,7 +7,14 @@ from tempfile import mkdtemp
 from ditto_runtime import ToolContext
 
 from .._engine._services import Services
+from .._engine._settings import Settings
+from ._runner import Sandbox
 from ._shapes import SandboxRun
+
+
+def new_sandbox(settings: Settings) -> Sandbox:
+    """Give this to `Services.shared`."""
+    return Sandbox(settings.sandbox)
 
 
 async def run_in_sandbox(
@@ -26,13 +33,17 @@ async def run_in_sandbox(
     `collect` names files, folders or globs to bring back, which last until the tool returns. `image` and `seconds`
     replace the worker's settings. A broken limit is reported in the result; any other fault is a `DittoError`.
     """
-    return await Services.of(context).sandbox.run(
-        command,
-        files=files,
-        stdin=stdin,
-        env=env,
-        collect=collect,
-        into=Path(mkdtemp(dir=context.temp_dir)) if collect else None,
-        image=image,
-        seconds=seconds,
+    return (
+        await Services.of(context)
+        .shared(new_sandbox)
+        .run(
+            command,
+            files=files,
+            stdin=stdin,
+            env=env,
+            collect=collect,
+            into=Path(mkdtemp(dir=context.temp_dir)) if collect else None,
+            image=image,
+            seconds=seconds,
+        )
     )

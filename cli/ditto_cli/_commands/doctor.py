@@ -7,9 +7,8 @@ from .._output import Output
 @command("doctor")
 async def doctor(out: Output) -> Payload:
     """Check what is configured. It installs nothing, and sends nothing to the model."""
-    from ditto_dev._doctor import diagnose
-
     from .._connect import silence_temporal
+    from .._doctor import diagnose
 
     silence_temporal()
     checks = await diagnose()

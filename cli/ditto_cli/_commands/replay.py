@@ -13,7 +13,7 @@ from .._output import Output
 @load_option
 async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
     """Check that today's code matches saved histories. It needs no server."""
-    from ditto_dev import _replay
+    from ditto_activities._engine.operations import _replay
 
     from .._connect import silence_temporal
     from .._loading import load_modules

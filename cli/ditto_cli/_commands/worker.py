@@ -89,13 +89,14 @@ async def worker(
 
     from ditto_activities import Settings, WorkerPlugin
     from ditto_activities._engine.operations._telemetry import observe_process
-    from ditto_activities._engine.operations._workers import Queue, run_queues
-    from ditto_dev._connection import connect, temporal_config
+    from ditto_activities._engine.operations._temporal import connect_temporal, temporal_config
+    from ditto_activities._workers import Queue, run_queues
 
     from .._loading import load_modules
 
     settings = Settings.load()
-    address = temporal_config().get("target_host")
+    config = temporal_config()
+    address = config.get("target_host")
     if not (address and settings.redis_url):
         raise click.UsageError("Set TEMPORAL_ADDRESS and DITTO_REDIS_URL, or use `dittoctl dev`.")
     names = dict(
@@ -118,8 +119,8 @@ async def worker(
     log, facts = logging.getLogger("ditto.worker"), {"temporal_address": address, "queues": served}
     plugin = WorkerPlugin(*load_modules(load), settings=settings)
     async with (
-        connect(settings) as connection,
-        run_queues(connection.client, plugin, queues, **options) as ended,
+        connect_temporal(config, settings) as client,
+        run_queues(client, plugin, queues, **options) as ended,
     ):
         log.info("Ready. SIGTERM or Ctrl-C stops it.", extra={"ditto": facts})
         out.emit({"status": "running", "task_queue": settings.task_queue, **facts})

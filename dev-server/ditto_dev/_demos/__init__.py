@@ -5,12 +5,11 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from ditto_workflows.analysis import Mode
 
 from .._scripted import Script
-
-if TYPE_CHECKING:
-    from ditto_workflows.analysis import Mode
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class AnalysisDemo:
 
     name: str
     summary: str
-    mode: "Mode"
+    mode: Mode
     write: Callable[[Path], Sequence[Path]]
     """Writes the sources into a folder, with the same bytes each time so that a task can be resumed."""
     script: Script

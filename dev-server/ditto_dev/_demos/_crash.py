@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from socketserver import TCPServer
 from typing import Any, Self
 
+import httpx
 from temporalio import workflow
 
 from ditto_runtime import (
@@ -39,8 +40,6 @@ class PaymentsApi:
 
     async def send(self, method: str, key: str, body: object = None) -> int | None:
         """Give the number of the refund under `key`, if there is one."""
-        import httpx
-
         async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
             response = await client.request(method, self.url, json=body, headers={"idempotency-key": key})
         number: int | None = response.raise_for_status().json()

@@ -47,7 +47,7 @@ def check_snapshot(
         raise AssertionError(f"There is no snapshot {file}. Run with {_UPDATE}=1, then review and commit it.")
     elif (saved := file.read_text(encoding="utf-8")) != text:
         lines = list(difflib.unified_diff(saved.splitlines(), text.splitlines(), "saved", "now", lineterm=""))
-        more = [f"... and {len(lines) - _LINES_SHOWN} more lines"] * (len(lines) > _LINES_SHOWN)
+        more = [f"... and {len(lines) - _LINES_SHOWN} more lines"] if len(lines) > _LINES_SHOWN else []
         heading = f"Prompts or schemas differ from {file}. If that is meant, run with {_UPDATE}=1."
         raise AssertionError("\n".join([heading, *lines[:_LINES_SHOWN], *more]))
 

@@ -3,11 +3,13 @@
 import asyncio
 import base64
 import dataclasses
+import json
 import os
 import signal
 import socket
 import sys
 import tempfile
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -17,11 +19,15 @@ from ditto_activities import Settings, WorkerPlugin
 from ditto_runtime import DittoError
 
 from .._connection import connect
-from ._forks import tell
 from ._points import CrashPoint, Hooks
 from ._shipping import load, unpack
 
 _GRACE = timedelta(seconds=2)
+
+
+def tell(channel: socket.socket, **event: object) -> None:
+    with suppress(OSError):  # The owner has gone, and the keeper is about to end the worker.
+        channel.sendall(json.dumps(event).encode() + b"\n")
 
 
 def work(channel: socket.socket, order: dict[str, Any]) -> int:

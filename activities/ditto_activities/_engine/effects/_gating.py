@@ -33,11 +33,12 @@ from ditto_runtime._nodes import Step, ToolRequest
 from ditto_runtime._tool import Prepared
 from ditto_runtime._values import fnv_digest, whole_numbers
 
-from .._services import Services
+from ..stores._bundle import Stores
 from ..stores._grants import Grant
 from ..stores._memos import Memos
 from ._asks import Asks, Denial
 from ._outputs import clip
+from ._registry import Registry
 from ._running import bounded, crash
 
 _GATE_SECONDS = 60
@@ -72,7 +73,9 @@ class _Ruled:
 class Gating:
     """`decision` is the call's one record: the first of the highest rank, or None if no gate spoke."""
 
-    services: Services
+    stores: Stores
+    tools: Registry
+    worker_gates: Sequence[Gate]
     step: Step
     request: ToolRequest
     tool: Tool
@@ -83,7 +86,7 @@ class Gating:
 
     @property
     def gates(self) -> list[Gate]:
-        gates = [] if self.tool.controller_only else list(self.services.gates)
+        gates = [] if self.tool.controller_only else list(self.worker_gates)
         if self.tool.requires_approval:
             gates.append(Gate("requires_approval", lambda call, _: Ask(f"Run {call.name}?")))
         return gates
@@ -126,9 +129,7 @@ class Gating:
 
     @cached_property
     def _asks(self) -> Asks:
-        return Asks(
-            Memos(self.services.stores.memory, self.step), self.context.artifacts, self.step, self.tool
-        )
+        return Asks(Memos(self.stores.memory, self.step), self.context.artifacts, self.step, self.tool)
 
     async def _evaluate(self, gate: Gate, call: ToolCall) -> _Ruled | None:
         try:
@@ -149,7 +150,7 @@ class Gating:
         if isinstance(ruling, Modify):
             self._record("allow_modified", ruled, "middleware", ruling.reason)
             with _users_code():
-                self.services.tools.check(self.tool, ruling.arguments)
+                self.tools.check(self.tool, ruling.arguments)
         return ruled
 
     async def _prepare(self, admitted: JsonValue) -> Prepared:
@@ -207,7 +208,7 @@ class Gating:
     async def _grant(self, ruled: _Ruled, prepared: Prepared) -> Grant | None:
         standing = [
             grant
-            for grant in await self.services.stores.grants(self.step.tenant).load(self.tool.name)
+            for grant in await self.stores.grants(self.step.tenant).load(self.tool.name)
             if grant.covers(self.tool.name, ruled.arguments)
             and grant.fits(self.tool)
             and grant.pinned_arguments in (None, digest(prepared.effective))
@@ -223,7 +224,7 @@ class Gating:
             grant = Grant.of(self.tool, "Allow" if allowed else "Deny", scope, _now_ms(), answer.reason)
             if allowed and answer.remember == "this_call":
                 grant = grant.model_copy(update={"pinned_arguments": digest(prepared.effective)})
-            await self.services.stores.grants(self.step.tenant).save(grant)
+            await self.stores.grants(self.step.tenant).save(grant)
         if self._chosen and answer.verdict == "ask_denied":
             await self._asks.deny(self._spellings(prepared), Denial(gate=ruled.gate, reason=answer.reason))
 

@@ -9,8 +9,7 @@ from ditto_runtime import DittoError, FunctionTool, Tool, ToolError, ToolSchema,
 from ditto_runtime._tool import Effect
 from ditto_runtime._values import canonical_json
 
-from ..models._json import TOO_DEEP, nests_too_deeply
-from ._schemas import Schema
+from .._json_schema import Schema
 
 
 class Registry:

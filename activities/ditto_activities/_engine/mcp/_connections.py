@@ -1,29 +1,17 @@
-"""A worker's connections to MCP servers, through the official SDK, which is imported on first use."""
+"""A worker's connections to MCP servers."""
 
 import asyncio
-import importlib
-import logging
-import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from ditto_runtime import DittoError
 
-from .._redaction import describe
-from .._settings import McpServer, Settings, environment
+from .._extras import load_extra
+from .._settings import McpServer, Settings
 
 if TYPE_CHECKING:
-    from mcp import Client
     from mcp.types import Tool as ListedTool
 
-T = TypeVar("T")
-
-_MAX_PAGES, _MAX_TOOLS = 100, 1000
-_IDLE_SECONDS = 600
-
-_log = logging.getLogger("ditto.mcp")
+    from ._client import Connection
 
 
 class Connections:
@@ -46,16 +34,17 @@ class Connections:
     async def listing(self, tenant: str, name: str) -> tuple["Connection", dict[str, "ListedTool"]]:
         """Give a connection that has just answered, and its tools, or raise `MCP_UNAVAILABLE`."""
         server = self.server(name)
-        await _import_sdk()
+        # The import takes long enough to make other activities miss their heartbeats.
+        sdk = await asyncio.to_thread(load_extra, "._client", __package__, extra="mcp", needed_by="MCP")
         while True:
             connection = self._current.get((tenant, name))
             fresh = connection is None or connection.closing.is_set()
             if connection is None or fresh:
-                connection = self._current[tenant, name] = Connection(name, server)
+                connection = self._current[tenant, name] = sdk.Connection(name, server)
                 self._living = {each for each in self._living if not each.holder.done()} | {connection}
             try:
                 async with asyncio.timeout(server.connect_seconds):
-                    return connection, await connection.use(lambda client: _list(client, name))
+                    return connection, await connection.list_tools()
             except DittoError:
                 raise
             except Exception as error:
@@ -71,159 +60,3 @@ class Connections:
         for connection in self._living:
             connection.abandon()
         await asyncio.gather(*(connection.holder for connection in self._living), return_exceptions=True)
-
-
-class Connection:
-    """The SDK's client must be opened and closed by one task, which is `holder`."""
-
-    def __init__(self, name: str, server: McpServer) -> None:
-        self._name, self._server = name, server
-        self._variables = _variables(name, server)
-        self._client: Client | None = None
-        self._ready, self.closing = asyncio.Event(), asyncio.Event()
-        self._failure: Exception = ConnectionError("the connection closed")
-        self._users = self.calls = 0
-        self._idle: asyncio.TimerHandle | None = None
-        self._stop: Callable[[], None] = lambda: None
-        self.holder = asyncio.create_task(self._hold())
-
-    async def use(self, work: Callable[["Client"], Awaitable[T]]) -> T:
-        """Await `work`, or raise as soon as the connection is lost."""
-
-        async def when_ready() -> T:
-            await self._ready.wait()
-            assert self._client is not None
-            return await work(self._client)
-
-        self._users += 1
-        task = asyncio.create_task(when_ready())
-        try:
-            await asyncio.wait([task, self.holder], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise self._failure
-            return task.result()
-        finally:
-            task.cancel()
-            self._users -= 1
-            if self._idle is not None:
-                self._idle.cancel()
-            self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._close_if_idle)
-
-    async def call(self, work: Callable[["Client"], Awaitable[T]]) -> T:
-        """Like `use`, for a tool call, during which a slow listing does not close the connection."""
-        self.calls += 1
-        try:
-            return await self.use(work)
-        finally:
-            self.calls -= 1
-
-    def abandon(self) -> None:
-        self.closing.set()
-        self._stop()
-
-    def explain(self, error: BaseException) -> str:
-        """Describe a fault without the server's address or secrets."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        text = str(error)
-        for secret in filter(None, [self._server.url, *self._variables.values()]):
-            text = text.replace(secret, "***") if len(secret) >= 8 else text
-        return describe(Exception(text)).replace("Exception", type(error).__name__, 1)
-
-    def unavailable(self, error: Exception) -> str:
-        seconds = self._server.connect_seconds
-        cause = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else self.explain(error)
-        check = (
-            "its URL and token, and that it runs" if self._server.url else "its command, and the worker's log"
-        )
-        return f"MCP server {self._name} is unavailable ({cause}). Check {check}."
-
-    def _close_if_idle(self) -> None:
-        if not self._users:
-            self.abandon()
-
-    async def _hold(self) -> None:
-        import anyio
-
-        try:
-            # Cancelling the task itself would cut short the SDK's shutdown, which ends the child process.
-            with anyio.CancelScope() as scope:
-                self._stop = lambda: None if self._ready.is_set() else scope.cancel()
-                if not self.closing.is_set():
-                    async with _connected(self._server, self._variables) as self._client:
-                        self._ready.set()
-                        await self.closing.wait()
-        except Exception as error:
-            _log.info("The connection to MCP server %s ended: %s", self._name, self.explain(error))
-            self._failure = error
-        finally:
-            self.closing.set()
-
-
-@asynccontextmanager
-async def _connected(server: McpServer, variables: dict[str, str]) -> AsyncIterator["Client"]:
-    import httpx2
-    from mcp import Client, StdioServerParameters, stdio_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    # `RemoteTool` checks results, since the SDK runs an output schema's patterns with no time limit.
-    connect = partial(Client, cache=None, validate_tool_results=False)
-    if server.url is None:
-        program, *arguments = server.command
-        started = StdioServerParameters(command=program, args=arguments, env=variables, cwd=server.cwd)
-        async with connect(stdio_client(started, sys.__stderr__ or sys.stderr)) as client:
-            yield client
-        return
-    headers = {}
-    if server.token_env is not None:
-        bearer = "Bearer " if server.token_header.lower() == "authorization" else ""
-        headers[server.token_header] = bearer + variables[server.token_env]
-    local = httpx2.URL(server.url).host in ("localhost", "127.0.0.1", "::1")  # A proxy cannot reach these.
-    timeout = httpx2.Timeout(server.connect_seconds, read=None)
-    async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=not local) as http,
-        connect(
-            streamable_http_client(server.url, http_client=http, max_sse_event_size=64 * 2**20)
-        ) as client,
-    ):
-        yield client
-
-
-async def _list(client: "Client", server: str) -> dict[str, "ListedTool"]:
-    tools: dict[str, ListedTool] = {}
-    cursors: list[str | None] = [None]
-    while True:
-        page = await client.list_tools(cursor=cursors[-1])
-        tools |= {tool.name: tool for tool in page.tools}
-        if len(tools) > _MAX_TOOLS:
-            problem = f"lists more than {_MAX_TOOLS:,} tools"
-        elif not page.next_cursor:
-            return tools
-        elif page.next_cursor in cursors:
-            problem = "repeats a cursor while it lists its tools"
-        elif len(cursors) >= _MAX_PAGES:
-            problem = f"lists its tools on more than {_MAX_PAGES} pages"
-        else:
-            cursors.append(page.next_cursor)
-            continue
-        raise DittoError("MCP_DISCOVERY_FAILED", f"MCP server {server} {problem}.")
-
-
-def _variables(name: str, server: McpServer) -> dict[str, str]:
-    variables, wanted = environment(), [*server.env, *filter(None, [server.token_env])]
-    if missing := [variable for variable in wanted if not variables.get(variable)]:
-        raise DittoError("INVALID_SETTINGS", f"MCP server {name} needs {missing[0]}. Set it on the worker.")
-    return {variable: variables[variable] for variable in wanted}
-
-
-async def _import_sdk() -> None:
-    try:
-        # The import takes long enough to make other activities miss their heartbeats.
-        sdk = await asyncio.to_thread(importlib.import_module, "mcp")
-    except ImportError:
-        sdk = None
-    if not hasattr(sdk, "Client"):
-        raise DittoError(
-            "MISSING_DEPENDENCY",
-            "MCP needs version 2 of its SDK on the worker: pip install 'ditto-runtime[mcp]'",
-        )

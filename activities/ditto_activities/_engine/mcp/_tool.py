@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from ditto_runtime import (
     Artifacts,
-    Catalog,
     DittoError,
     Tool,
     ToolContext,
@@ -21,9 +20,8 @@ from ditto_runtime._decisions import McpTool
 from ditto_runtime._messages import Part
 from ditto_runtime._tool_output import ToolErrorKind, json_text
 
-from .._services import Services
-from ..effects._registry import Registry
-from ..effects._schemas import Schema
+from .._json_schema import Schema
+from ._connections import Connections
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
@@ -35,9 +33,9 @@ _SHOWN_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 class RemoteTool(Tool):
     """What it may do comes from the operator's settings. A server's own hints are not trusted."""
 
-    def __init__(self, services: Services, where: McpTool, recorded: ToolSchema) -> None:
-        server = services.mcp.server(where.server)
-        self._connections, self._where, self._recorded = services.mcp, where, recorded
+    def __init__(self, connections: Connections, where: McpTool, recorded: ToolSchema) -> None:
+        server = connections.server(where.server)
+        self._connections, self._where, self._recorded = connections, where, recorded
         self.name, self.description = recorded.tool, recorded.description
         self.timeout = server.timeout_seconds
         self.requires_approval = _matches(where.name, server.requires_approval)
@@ -58,9 +56,6 @@ class RemoteTool(Tool):
         return self.effect == "read"
 
     async def call(self, input: Any, context: ToolContext) -> ToolOutput:
-        from mcp import MCPError
-        from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
-
         server, name = self._where.server, self._where.name
         try:
             # Listing first also tells a server that is down, where nothing was sent, from one that dies mid-call.
@@ -75,12 +70,11 @@ class RemoteTool(Tool):
             )
         meta: Any = {"ditto/idempotency_key": context.idempotency_key}
         try:
-            result = await connection.call(lambda client: client.call_tool(name, input, meta=meta))
+            result = await connection.call(name, input, meta)
         except Exception as error:
-            refused = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
             raise ToolError(
                 f"{server}:{name} failed: {connection.explain(error)}.",
-                kind=self._reported if refused else "Io",
+                kind=self._reported if connection.is_refusal(error) else "Io",
                 code="MCP_TOOL_ERROR",
             ) from None
         output = await _output(result, context.artifacts)
@@ -94,12 +88,6 @@ class RemoteTool(Tool):
                 code="MCP_TOOL_ERROR",
             )
         return output
-
-
-def mcp_registry(services: Services, catalog: Catalog, name: str) -> Registry:
-    """Give a registry of a catalog's one MCP tool, or an empty one if the operator no longer permits it."""
-    tools = [RemoteTool(services, catalog.mcp[name], each) for each in catalog.tools if each.tool == name]
-    return Registry([tool for tool in tools if tool.permitted], services.settings.allowed_tools)
 
 
 def describe_tool(server: str, listed: "ListedTool") -> ToolSchema:

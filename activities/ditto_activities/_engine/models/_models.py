@@ -9,7 +9,6 @@ import httpx
 from ditto_runtime._errors import DittoError
 
 from .._settings import ModelProfile, Settings
-from ..operations._usage import record_usage
 from . import _anthropic, _openai
 from ._dialect import Dialect, adapt
 from ._endpoint import Endpoint, find_endpoint
@@ -18,6 +17,7 @@ from ._http import Clients
 from ._json import dump, load, without_thought
 from ._shapes import ModelReply, ModelRequest
 from ._structured import bare_json
+from ._usage import record_usage
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 MAX_SENDS = 10

@@ -6,8 +6,8 @@ from typing import Any
 from ditto_runtime import _nodes as nodes
 
 from .._services import Services
-from ..effects._call import act
 from . import _claim, _context, _decide, _interaction, _mcp, _memory, _sample
+from ._tool_call import act
 
 Handler = Callable[[Services, nodes.Step, Any], Awaitable[Any]]
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from ditto_runtime import Catalog, DittoError, ToolCall, ToolError, digest
 
+from .._json_schema import Schema
 from .._redaction import describe
 from .._services import Services
 from ..effects._registry import Registry, schema_digest
-from ..effects._schemas import Schema
-from ..mcp._tool import mcp_registry
 
 _ID_CHARACTERS = 200
 _CALLS_PER_REPLY = 128
@@ -83,7 +82,7 @@ def _accepted(services: Services, catalog: Catalog, call: ToolCall) -> Checked:
         raise ToolError.not_found(call.name[:100], list(offered))
     registry: Registry = services.tools
     if call.name in catalog.mcp:
-        registry = mcp_registry(services, catalog, call.name)
+        registry = services.mcp_registry(catalog, call.name)
     schema = offered[call.name]
     own = [
         tool for tool in registry.offered([call.name]) if tool.schema().input_schema == schema.input_schema

@@ -14,7 +14,7 @@ from ditto_runtime._revisions import REVISION
 from ditto_runtime._task import Claim, conflict
 
 from .._services import Services
-from ..operations._claims import has_begun
+from ..stores._claims import has_begun
 from ._earlier_runs import earlier_claim
 
 # Fingerprints that no request has. They are stored.

@@ -2,21 +2,20 @@
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ditto_runtime import Action, Catalog, ContextItem, Decision, DittoError, Message, digest
 from ditto_runtime._nodes import DecideRequest, Step
 from ditto_runtime._tool_output import json_text
 
+from .._json_schema import Schema
 from .._parts import by_reference
 from .._services import Services
-from ..effects._schemas import Schema
+from ..models import ModelReply
 from ..stores._memos import Memos
 from . import _transcripts as transcripts
 from ._batch import Checked, check_batch, in_waves
-
-if TYPE_CHECKING:
-    from ..models import ModelReply
+from ._prompt import Prompter
 
 _INLINE_ARGUMENT_BYTES = 1024
 _PROBLEM_CHARACTERS = 2000
@@ -77,8 +76,6 @@ class _Turn:
         return [*others, transcripts.tagged(last, self.transcript)]
 
     async def take(self, items: list[ContextItem]) -> dict[str, Any]:
-        from ._prompt import Prompter
-
         request, prompter = self.request, Prompter(self.services, self.step.tenant)
         catalog = Catalog.model_validate_json(await prompter.read(request.catalog))
         if {item.id for item in items} & {item.id for item in request.add if isinstance(item, ContextItem)}:
@@ -105,9 +102,7 @@ class _Turn:
             return spent | {"kind": "bad_answer", "text": problem}
         return spent | {"kind": "answer", "text": reply.text.encode(errors="replace").decode()}
 
-    async def _actions(
-        self, reply: "ModelReply", catalog: Catalog, messages: list[Message]
-    ) -> dict[str, Any]:
+    async def _actions(self, reply: ModelReply, catalog: Catalog, messages: list[Message]) -> dict[str, Any]:
         request = self.request
         if request.strict:  # IDs count as used even after compaction has dropped their calls.
             messages = [
@@ -144,7 +139,7 @@ class _Turn:
             schema_digest=checked.schema_digest,
         )
 
-    async def _add_reply(self, reply: "ModelReply") -> None:
+    async def _add_reply(self, reply: ModelReply) -> None:
         message = Message(
             role="assistant",
             content=await by_reference(reply.text, self.artifacts),

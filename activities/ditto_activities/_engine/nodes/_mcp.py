@@ -9,9 +9,10 @@ from ditto_runtime._tool_output import Dispatched
 
 from .._attempts import Attempt
 from .._services import Services
-from ..effects._call import act
-from ..mcp._tool import describe_tool, mcp_registry
+from ..mcp._tool import describe_tool
 from ..stores._memos import Memos
+from ._prompt import Prompter
+from ._tool_call import act
 
 _DISCOVERY_ATTEMPTS = 3
 
@@ -37,13 +38,11 @@ async def discover(services: Services, step: Step, request: DiscoverRequest) -> 
 
 
 async def invoke(services: Services, step: Step, request: InvokeRequest) -> Dispatched:
-    from ._prompt import Prompter
-
     catalog = Catalog.model_validate_json(await Prompter(services, step.tenant).read(request.catalog))
     if request.call.name not in catalog.mcp:
         raise DittoError("INVALID_INPUT", f"The catalog has no MCP tool {request.call.name[:80]!r}.")
     remote = copy.copy(services)
-    remote.tools = mcp_registry(services, catalog, request.call.name)
+    remote.tools = services.mcp_registry(catalog, request.call.name)
     return await act(remote, step, request)
 
 
@@ -59,7 +58,7 @@ async def _permitted(services: Services, step: Step, entry: str) -> list[tuple[T
     permitted = []
     for each in [tool for tool in listed.values() if wanted in ("", tool.name)]:
         schema, where = describe_tool(server, each), McpTool(server=server, name=each.name)
-        registry = mcp_registry(services, Catalog(tools=(schema,), mcp={schema.tool: where}), schema.tool)
+        registry = services.mcp_registry(Catalog(tools=(schema,), mcp={schema.tool: where}), schema.tool)
         for tool in registry.offered([schema.tool]):
             registry.schema(tool)  # A faulty schema fails now, not when the model calls the tool.
             permitted.append((schema, where))

@@ -9,6 +9,7 @@ from ditto_runtime._nodes import SampleRequest, Step
 from .._parts import by_reference
 from .._services import Services
 from ..stores._memos import Memos
+from ._prompt import Prompter
 
 
 async def sample(services: Services, step: Step, request: SampleRequest) -> Sample:
@@ -27,8 +28,6 @@ async def sample(services: Services, step: Step, request: SampleRequest) -> Samp
 
 
 async def _ask(services: Services, step: Step, request: SampleRequest) -> Sample:
-    from ._prompt import Prompter
-
     artifacts, prompter = services.stores.artifacts(step.tenant), Prompter(services, step.tenant)
     items = await services.contexts.read(step, request.context) if request.context else []
     messages = [*filter(None, [request.system]), *(item.content for item in items), *request.messages]

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from temporalio import converter
@@ -14,6 +15,7 @@ from temporalio.api.failure.v1 import Failure
 from ditto_runtime import DittoError
 from ditto_runtime._converter import PayloadConverter
 
+from .._extras import load_extra
 from .._settings import Settings
 
 _ENCODING = b"binary/ditto-aes-gcm"
@@ -60,13 +62,10 @@ class _Codec(converter.PayloadCodec):
     """The first key encrypts, and any decrypts. Plain payloads, such as the stock CLI sends, pass as they are."""
 
     def __init__(self, keys: str) -> None:
-        try:
-            from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-        except ImportError:
-            raise DittoError(
-                "MISSING_DEPENDENCY", "DITTO_ENCRYPTION_KEYS needs: pip install 'ditto-runtime[encryption]'"
-            ) from None
-        self._ciphers = {name: AESGCM(key) for name, key in _parse(keys).items()}
+        load = partial(load_extra, package=None, extra="encryption", needed_by="DITTO_ENCRYPTION_KEYS")
+        cipher = load("cryptography.hazmat.primitives.ciphers.aead").AESGCM
+        self._ciphers = {name: cipher(key) for name, key in _parse(keys).items()}
+        self._invalid_tag: type[Exception] = load("cryptography.exceptions").InvalidTag
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [self._encrypt(payload) for payload in payloads]
@@ -81,8 +80,6 @@ class _Codec(converter.PayloadCodec):
         return Payload(metadata={"encoding": _ENCODING, _KEY_ID: name}, data=nonce + sealed)
 
     def _decrypt(self, payload: Payload) -> Payload:
-        from cryptography.exceptions import InvalidTag
-
         name, data = payload.metadata.get(_KEY_ID, b""), payload.data
         if name not in self._ciphers:
             refuse_encrypted(payload)
@@ -90,7 +87,7 @@ class _Codec(converter.PayloadCodec):
             return Payload.FromString(
                 self._ciphers[name].decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], name)
             )
-        except (InvalidTag, ValueError):
+        except (self._invalid_tag, ValueError):
             raise MissingKey(
                 f"Key {name.decode()!r} in DITTO_ENCRYPTION_KEYS is not the one that wrote this history."
             ) from None

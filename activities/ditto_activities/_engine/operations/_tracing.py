@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 from temporalio import client
 
+from ditto_runtime import DittoError
+
+from .._extras import load_extra
 from .._settings import environment
 
 
@@ -23,14 +26,9 @@ def tracing(notice: Callable[[str], None]) -> Iterator[list[client.Interceptor]]
         yield []
         return
     try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import Resource
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-        from temporalio.contrib.opentelemetry import TracingInterceptor
-
+        exporter = load_extra("._otlp", __package__, extra="otel", needed_by="Tracing")
         problem = None if otlp("PROTOCOL") in (None, "http/protobuf") else "set the protocol to http/protobuf"
-    except ImportError:
+    except DittoError:
         problem = "pip install 'ditto-runtime[otel]'"
     # Not an error: platforms set these variables for every process, and work matters more than its trace.
     if problem:
@@ -38,12 +36,5 @@ def tracing(notice: Callable[[str], None]) -> Iterator[list[client.Interceptor]]
         yield []
         return
     os.environ.update(variables)  # OpenTelemetry does not read .env.
-    named = "OTEL_SERVICE_NAME" in variables or "service.name=" in variables.get(
-        "OTEL_RESOURCE_ATTRIBUTES", ""
-    )
-    provider = TracerProvider(resource=Resource.create({} if named else {"service.name": "ditto-runtime"}))
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    try:
-        yield [TracingInterceptor(provider.get_tracer("ditto-runtime"), always_create_workflow_spans=True)]
-    finally:
-        provider.shutdown()
+    with exporter.exporting() as interceptor:
+        yield [interceptor]

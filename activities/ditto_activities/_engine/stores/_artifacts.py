@@ -10,7 +10,6 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple, Protocol
 
-from ditto_activities._publishing._integrity import is_sha256
 from ditto_runtime import Artifact, Artifacts, DittoError
 from ditto_runtime._errors import disk_full
 from ditto_runtime._task import check_tenant
@@ -224,3 +223,7 @@ def _unchanged_chunks(path: Path, sha256: str) -> Iterator[bytes]:
         raise DittoError(
             "INVALID_INPUT", f"{path} changed while it was being stored. Wait for its writer to end."
         )
+
+
+def is_sha256(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{64}", text) is not None

@@ -1,30 +1,28 @@
 """Chooses each store's backend by its URL. Errors never echo a URL, which may hold a password."""
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
 from ditto_runtime import DittoError
 
+from .._extras import load_extra
 from ._artifacts import ArtifactStore, Blobs
 from ._database import Database
 from ._folder import Folder
 from ._migrations import migrate
+from ._sqlite import Sqlite
 
 
 async def open_database(url: str) -> Database:
     """Open `sqlite:///relative/path`, `sqlite:////absolute/path` or `postgresql://...`, and migrate it."""
     database: Database
     if path := sqlite_path(url):
-        from ._sqlite import Sqlite
-
         database = Sqlite(path)
     elif url.startswith(("postgresql://", "postgres://")):
-        _need("psycopg", extra="postgres")
-        from ._postgres import Postgres
-
-        database = Postgres(url)
+        database = load_extra("._postgres", __package__, extra="postgres", needed_by="This store").Postgres(
+            url
+        )
     else:
         raise DittoError(
             "INVALID_INPUT",
@@ -43,10 +41,7 @@ async def open_artifacts(url: str) -> ArtifactStore:
     """Open `file:///folder`, a plain path or `s3://bucket/prefix`."""
     blobs: Blobs
     if url.startswith("s3://"):
-        _need("obstore", extra="s3")
-        from ._s3 import Bucket
-
-        blobs = Bucket(url)
+        blobs = load_extra("._s3", __package__, extra="s3", needed_by="This store").Bucket(url)
     elif path := folder_path(url):
         blobs = Folder(path)
     else:
@@ -68,11 +63,3 @@ def folder_path(url: str) -> Path | None:
     if url and not re.match(r"[A-Za-z][A-Za-z0-9+.-]*:/", url):
         return Path(url).expanduser().absolute()
     return None
-
-
-def _need(module: str, *, extra: str) -> None:
-    if find_spec(module) is None:
-        raise DittoError(
-            "MISSING_DEPENDENCY",
-            f"This store needs the `{extra}` extra. Install it with: pip install 'ditto-runtime[{extra}]'",
-        )

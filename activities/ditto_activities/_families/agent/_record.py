@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ditto_activities._engine._attempts import Attempt
+from ditto_activities._engine._json_schema import Schema
 from ditto_activities._engine._parts import by_reference, read_text
 from ditto_activities._engine._services import Services
-from ditto_activities._engine.effects._schemas import Schema
 from ditto_activities._engine.stores._memos import Memos
 from ditto_runtime import (
     Artifacts,

@@ -4,7 +4,8 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from ditto_activities._publishing._integrity import altered, intact, is_sha256
+from ditto_activities._engine.stores._artifacts import is_sha256
+from ditto_activities._publishing._integrity import altered, intact
 from ditto_runtime import Value
 
 from ._case import Case

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from ditto_activities._publishing._integrity import altered, is_sha256, rejected
+from ditto_activities._engine.stores._artifacts import is_sha256
+from ditto_activities._publishing._integrity import altered, rejected
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
 from ditto_workflows.jobs._contracts import VERIFY, Verified
 from ditto_workflows.jobs._shapes import ClaimReceipt, JobClaim

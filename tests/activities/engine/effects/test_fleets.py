@@ -11,9 +11,9 @@ from temporalio import worker
 from temporalio.worker import Worker
 
 from ditto_activities import Stores, WorkerPlugin
+from ditto_activities._engine.operations._waits import find_waits
 from ditto_dev import embedded
 from ditto_dev._connection import connect
-from ditto_dev._waits import find_waits
 from ditto_runtime import DittoError, Modify, Task, gate, tool
 from ditto_runtime._revisions import REVISION
 from ditto_workflows.agent import Agent, AgentLoop, AgentRequest, Budget

@@ -13,8 +13,8 @@ from temporalio import workflow
 
 from ditto_activities import Settings
 from ditto_activities._engine._retries import Limits, after_failure
+from ditto_activities._engine.operations._waits import find_waits
 from ditto_dev import ScriptedReply
-from ditto_dev._waits import find_waits
 from ditto_runtime import Builder, Ditto, DittoError, Loop, NodePolicy, Ref, Sample, Task, graph, tool
 from ditto_runtime._retries import RetryState
 from ditto_workflows.agent import AgentLoop, AgentRequest
@@ -143,7 +143,7 @@ async def test_a_stopping_worker_waits_for_its_effects_unless_it_was_given_a_dra
 ):
     # The default drain time is shortened, and stays the default.
     shorten = "import datetime, ditto_runtime._plugin as p, ditto_activities._plugin as a\n"
-    shorten += "import ditto_activities._engine.operations._workers as w\n"
+    shorten += "import ditto_activities._workers as w\n"
     shorten += "p.SHUTDOWN_GRACE = a.SHUTDOWN_GRACE = w.SHUTDOWN_GRACE = datetime.timedelta(seconds=1)\n"
     (app := cli.cwd / "app.py").write_text(app.read_text() + shorten)
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from ditto_activities._engine.effects._schemas import Schema
+from ditto_activities._engine._json_schema import Schema
 from ditto_activities._engine.models._structured import bare_json
 from tests.support import shared_data
 

@@ -12,9 +12,9 @@ from temporalio.worker import Worker
 
 from ditto_activities import Settings, WorkerPlugin, data_converter
 from ditto_activities._engine._programs import find_program
+from ditto_activities._engine.operations._blocked import find_block
 from ditto_activities._engine.operations._encryption import MissingKey
 from ditto_dev import ScriptedReply, replay, save_histories
-from ditto_dev._blocked import find_block
 from ditto_dev._connection import connect
 from ditto_runtime import Ditto, DittoError, DittoPlugin
 from tests.activities.engine.operations import plans

@@ -9,7 +9,7 @@ from ditto_activities import Settings
 from ditto_activities._engine.context import _redis
 from ditto_activities._engine.context._contexts import Contexts
 from ditto_activities._engine.stores import SqlMemory, open_database
-from ditto_dev import _doctor
+from ditto_cli import _doctor
 from ditto_runtime import Message
 from ditto_runtime._nodes import Step
 from tests.activities.engine.stores.faults import fails

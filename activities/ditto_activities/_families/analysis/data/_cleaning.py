@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ditto_activities._engine.effects._schemas import Schema
+from ditto_activities._engine._json_schema import Schema
 from ditto_runtime import DittoError
 
 from ._answers import Answer, Cancelled, as_table, brief, table

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from ditto_activities._engine._json_schema import Schema
 from ditto_activities._engine._threads import cancellable, in_own_thread
-from ditto_activities._engine.effects._schemas import Schema
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Material, Snapshots
 from ditto_workflows.analysis._data._modes import RAW_TABLES

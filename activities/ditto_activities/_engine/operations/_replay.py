@@ -12,13 +12,12 @@ from temporalio.converter import DefaultFailureConverter
 from temporalio.worker import Replayer
 
 from ditto_activities import data_converter
-from ditto_activities._engine.operations._encryption import MissingKey
-from ditto_activities._families import FAMILIES
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
 from ditto_runtime._errors import disk_full
 from ditto_runtime._loop import Run
 
 from ._blocked import why_it_fails
+from ._encryption import MissingKey
 
 
 async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]) -> list[Path]:

@@ -31,13 +31,13 @@ from ditto_runtime._tool_output import Dispatched, json_text
 from .._attempts import Attempt
 from .._scratch import remove
 from .._services import Services
+from ..effects._effects import Effect, OutcomeUnknown, idempotency_key
+from ..effects._gating import Gating, MustAsk
+from ..effects._outputs import Outputs, clip
+from ..effects._registry import schema_digest
+from ..effects._running import StillRunning, bounded, crash, says_nothing_changed
 from ..stores._memos import Memos
 from ..stores._receipts import Settled
-from ._effects import Effect, OutcomeUnknown, idempotency_key
-from ._gating import Gating, MustAsk
-from ._outputs import Outputs, clip
-from ._registry import schema_digest
-from ._running import StillRunning, ToolCrash, bounded, crash, says_nothing_changed
 
 _TRAJECTORY_CHARACTERS = 500
 _ARGUMENT_CHARACTERS = 4000
@@ -126,14 +126,16 @@ class _Call:
             self.attempt.hand_on(f"This worker may not run the tool {name}.")
 
     async def _dispatch(self, tool: Tool | ToolError) -> ToolDispatchResult:
-        started = time.monotonic()
+        services, started = self.services, time.monotonic()
         effect = None
         status: Any = None
         try:
             if isinstance(tool, ToolError):
                 raise tool
             call = await self._checked(tool)
-            self.gating = gates = Gating(self.services, self.step, self.request, tool, self.context)
+            self.gating = gates = Gating(
+                services.stores, services.tools, services.gates, self.step, self.request, tool, self.context
+            )
             if tool.effect == "read":
                 settled = await self._read(tool, await gates.admit(call))
             else:

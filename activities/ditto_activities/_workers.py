@@ -10,12 +10,13 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
-from ditto_activities._plugin import WorkerPlugin
 from ditto_runtime import DittoError
 from ditto_runtime._plugin import SHUTDOWN_GRACE
 
-from .._redaction import describe
-from ._labels import Labelling
+from ._engine._redaction import describe
+from ._engine.operations._labels import Labelling
+from ._plugin import WorkerPlugin
+from ._sandbox._access import new_sandbox
 
 
 class Queue(NamedTuple):
@@ -61,7 +62,7 @@ async def run_queues(
         services = await plugin._open()
         workers = [new_worker(client, each.name, **options, **_options(each, plugin)) for each in queues]
         running = [asyncio.create_task(worker.run()) for worker in workers]
-        reaping = asyncio.create_task(services.sandbox.reap())
+        reaping = asyncio.create_task(services.shared(new_sandbox).reap())
         try:
             yield ended
         finally:

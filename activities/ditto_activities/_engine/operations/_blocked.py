@@ -16,7 +16,7 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ditto_activities._engine.operations._encryption import refuse_missing_key
+from ._encryption import refuse_missing_key
 
 _UNCLAIMED_SECONDS = 2
 _PASSING = (

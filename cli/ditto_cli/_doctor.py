@@ -8,11 +8,10 @@ from ditto_activities._engine._programs import locate_program
 from ditto_activities._engine._redaction import describe
 from ditto_activities._engine.context._redis import Hashes
 from ditto_activities._engine.models._endpoint import find_endpoint
+from ditto_activities._engine.operations._temporal import connect_temporal, has_poller, temporal_config
 from ditto_activities._engine.stores._database import STORE_TABLE
 from ditto_activities._sandbox import Sandbox
 from ditto_runtime import DittoError
-
-from ._connection import connect, temporal_config
 
 Finding = tuple[Literal["ok", "warning", "failed"], str]
 
@@ -48,10 +47,10 @@ async def _stores(settings: Settings) -> Finding:
 
 
 async def _temporal(settings: Settings) -> Finding:
-    if not temporal_config().get("target_host"):
+    if not (config := temporal_config()).get("target_host"):
         return _program("temporal")
-    async with connect(settings) as connection:
-        served = await connection.has_worker(settings.task_queue)
+    async with connect_temporal(config, settings, plugin=False) as client:
+        served = await has_poller(client, settings.task_queue)
     return "ok" if served else "warning", f"{'A' if served else 'No'} worker polls {settings.task_queue}."
 
 

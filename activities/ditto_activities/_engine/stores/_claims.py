@@ -1,6 +1,6 @@
 """What the stores know of a task, with or without Temporal."""
 
-from ..stores._bundle import Stores
+from ._bundle import Stores
 
 
 async def has_begun(stores: Stores, tenant: str, id: str) -> bool:

@@ -1,0 +1,73 @@
+"""Connects to Temporal with the configured address, credentials, encryption and tracing."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig, ClientConnectConfig
+
+import ditto_runtime
+from ditto_runtime import DittoError
+
+from .._settings import Settings, environment
+from ._encryption import MissingKey, data_converter
+from ._tracing import tracing
+
+_CONNECT_SECONDS = 20
+_POLL_AGE_SECONDS = 75  # An idle worker renews its poll each minute.
+
+
+def temporal_config() -> ClientConnectConfig:
+    """Read Temporal's own variables and profile. Without a `target_host`, the embedded stack is meant."""
+    try:
+        return ClientConfig.load_client_connect_config(override_env_vars=environment())
+    except (RuntimeError, ValueError) as error:
+        raise DittoError("INVALID_SETTINGS", f"Temporal's settings are invalid: {error}") from None
+
+
+@asynccontextmanager
+async def connect_temporal(
+    config: ClientConnectConfig,
+    settings: Settings,
+    *,
+    notice: Callable[[str], None] | None = None,
+    plugin: bool = True,
+) -> AsyncIterator[Client]:
+    """Without the `DittoPlugin`, which loads Temporal's worker, each `Worker` on the client must bring its own."""
+    converter = data_converter(settings)
+    if plugin:
+        config = config | {"plugins": [ditto_runtime.DittoPlugin()]}
+    with tracing(notice or logging.getLogger("ditto").warning) as interceptors:
+        try:
+            connecting = Client.connect(**config, data_converter=converter, interceptors=interceptors)
+            client = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
+        except (RuntimeError, ValueError, TimeoutError) as error:
+            reason = " ".join(str(error).split())[:300] or f"no answer in {_CONNECT_SECONDS} s"
+            raise DittoError(
+                "TEMPORAL_UNAVAILABLE",
+                f"Cannot reach Temporal at {config['target_host']}. Check TEMPORAL_ADDRESS and the TLS or API key "
+                f"settings, or unset it to use the embedded server. ({reason})",
+            ) from None
+        try:
+            yield client
+        except MissingKey as error:
+            raise DittoError("MISSING_KEY", str(error)) from None
+
+
+async def has_poller(client: Client, task_queue: str) -> bool:
+    """Tell whether a worker polls the queue. Temporal may count one that died a minute ago."""
+    described = await client.workflow_service.describe_task_queue(
+        DescribeTaskQueueRequest(
+            namespace=client.namespace,
+            task_queue=TaskQueue(name=task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        ),
+        retry=True,
+    )
+    return any(time.time() - each.last_access_time.seconds < _POLL_AGE_SECONDS for each in described.pollers)
