@@ -9,6 +9,7 @@ from temporalio.common import RawValue
 from temporalio.worker import Worker
 
 from ditto_activities._engine.operations._replay import replay_progress
+from ditto_activities._families import FAMILIES, bundled_loop
 from ditto_runtime import DittoError, DittoPlugin, Progress
 from ditto_runtime._approvals import APPROVE, DENY
 from ditto_runtime._components import Components

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 from ditto_runtime._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from ditto_activities._engine.operations._replay import replay, save_histories
+    from ditto_activities._engine.operations._replay import save_histories
 
     from ._embedded import Embedded, embedded
     from ._kit._crashes import CrashReport, check_crashes
     from ._kit._points import CrashPoint
     from ._kit._process import WorkerProcess
     from ._kit._snapshots import check_snapshot
+    from ._replay import replay
     from ._scripted import ScriptedModel, ScriptedReply, ScriptedRequest
 else:
     __getattr__, __dir__ = lazy_names(__name__)

@@ -13,12 +13,13 @@ from .._output import Output
 @load_option
 async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
     """Check that today's code matches saved histories. It needs no server."""
-    from ditto_activities._engine.operations import _replay
+    from ditto_activities._engine.operations._replay import replay_histories
+    from ditto_activities._families import FAMILIES
 
     from .._connect import silence_temporal
     from .._loading import load_modules
 
     silence_temporal()
-    files = await _replay.replay(path, *load_modules(load))
+    files = await replay_histories(path, FAMILIES, *load_modules(load))
     out.say(f"Histories replayed: {len(files)}. All match.")
     return {"status": "completed", "histories": files}

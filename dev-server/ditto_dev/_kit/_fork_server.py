@@ -16,7 +16,7 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from ditto_activities._families import bundled
+from ditto_activities._families import FAMILIES
 from ditto_runtime._components import Components
 
 from ._worker import tell, work
@@ -25,7 +25,7 @@ from ._worker import tell, work
 def serve() -> None:
     """Fork until the owner has gone. Nothing here may start a thread or Temporal's runtime."""
     importlib.import_module("httpcore")  # httpx would leave that to each worker's first request.
-    Components().add(bundled())
+    Components().add(FAMILIES)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))

@@ -10,6 +10,7 @@ from ditto_runtime._tool import Effect
 from ditto_runtime._values import canonical_json
 
 from .._json_schema import Schema
+from ..models._json import TOO_DEEP, nests_too_deeply
 
 
 class Registry:

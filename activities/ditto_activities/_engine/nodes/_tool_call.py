@@ -35,7 +35,7 @@ from ..effects._effects import Effect, OutcomeUnknown, idempotency_key
 from ..effects._gating import Gating, MustAsk
 from ..effects._outputs import Outputs, clip
 from ..effects._registry import schema_digest
-from ..effects._running import StillRunning, bounded, crash, says_nothing_changed
+from ..effects._running import StillRunning, ToolCrash, bounded, crash, says_nothing_changed
 from ..stores._memos import Memos
 from ..stores._receipts import Settled
 

@@ -11,13 +11,12 @@ from temporalio.client import WorkflowHistory
 from temporalio.converter import DefaultFailureConverter
 from temporalio.worker import Replayer
 
-from ditto_activities import data_converter
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
 from ditto_runtime._errors import disk_full
 from ditto_runtime._loop import Run
 
 from ._blocked import why_it_fails
-from ._encryption import MissingKey
+from ._encryption import MissingKey, data_converter
 
 
 async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]) -> list[Path]:
@@ -37,15 +36,12 @@ async def save_histories(handle: TaskHandle[Any], folder: str | os.PathLike[str]
     return list(files)
 
 
-async def replay(path: str | os.PathLike[str], *components: object) -> list[Path]:
-    """Replay a history, or all under a folder, against the bundled workflows and `components`.
-
-    Returns the files. The first that the code no longer matches raises `REPLAY_MISMATCH`.
-    """
+async def replay_histories(path: str | os.PathLike[str], *components: object) -> list[Path]:
+    """Replay a history, or all under a folder. The first that `components` do not match raises."""
     files = sorted(Path(path).rglob("*.json")) if Path(path).is_dir() else [Path(path)]
     if not files:
         raise DittoError("INVALID_INPUT", f"{path} has no histories. Save some with `dittoctl history`.")
-    replayer = _replayer((FAMILIES, *components))
+    replayer = _replayer(components)
     for file in files:
         await _match(replayer, _read(file), file)
     return files
