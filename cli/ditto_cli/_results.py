@@ -56,21 +56,21 @@ def _presenter(
         case {"mode": _, "report": _}:
             from ditto_workflows.analysis import Result
 
-            from ._analysis import present
+            from ._families.analysis._run import present
 
             result = Result.model_validate(value)
             return lambda artifacts: present(out, result, artifacts, folder)
         case {"stop_reason": _, "report": _}:
             from ditto_workflows.jobs import JobResult
 
-            from ._jobs import present_job
+            from ._families.jobs._result import present_job
 
             recovery = JobResult.model_validate(value)
             return lambda artifacts: present_job(out, recovery, artifacts, folder)
         case {"stop_reason": _, "turns": _}:
             from ditto_workflows.agent import AgentResult
 
-            from ._agent import show_result
+            from ._families.agent._run import show_result
 
             answered: AgentResult[Any] = AgentResult.model_validate(value)
             return lambda artifacts: show_result(out, answered, artifacts, tenant, id)

@@ -1,6 +1,6 @@
 import pickle
 
-from ditto_cli._display import _gist
+from ditto_cli._families.analysis._display import _gist
 from ditto_cli._lines import unstyled
 from ditto_cli._steps import steps
 from ditto_runtime import Stage

@@ -63,8 +63,8 @@ async def agent(
     """
     from ditto_workflows.agent import AgentLoop, AgentRequest, Budget
 
-    from .._agent import offered_by, show_result, with_servers
-    from .._calls import showing_calls
+    from .._families.agent._calls import showing_calls
+    from .._families.agent._run import offered_by, show_result, with_servers
     from .._loading import load_modules
     from .._session import task_session
 

@@ -91,8 +91,8 @@ async def chat(
     from ditto_activities._families.conversation._folder import read_opening
     from ditto_workflows.conversation import State
 
-    from .._chat import Chat
-    from .._chat_setup import find_application, make_setup, watching
+    from .._families.conversation._chat import Chat
+    from .._families.conversation._setup import find_application, make_setup, watching
     from .._loading import load_modules
     from .._session import task_session
 

@@ -76,7 +76,7 @@ async def run(
     """
     from ditto_workflows.analysis import MODES, Mode
 
-    from .._analysis import analyse, draft_request
+    from .._families.analysis._run import analyse, draft_request
     from .._loading import load_modules
     from .._session import task_session
 

@@ -13,16 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from ditto_activities._families.conversation._folder import export_conversation
+from ditto_cli._asks import describe_ask
+from ditto_cli._lines import Line
+from ditto_cli._options import Payload
+from ditto_cli._output import dittoctl
+from ditto_cli._results import default_folder, located
+from ditto_cli._session import Session
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
 from ditto_workflows.conversation._shapes import child_id
-
-from ._asks import describe_ask
-from ._lines import Line
-from ._options import Payload
-from ._output import dittoctl
-from ._results import default_folder, located
-from ._session import Session
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
 _WAITING = ("needs_clarification", "awaiting_choice")

@@ -2,14 +2,14 @@
 
 from functools import partial
 
+from ditto_cli._demos import Demo, DemoCall
+from ditto_cli._options import Payload
+from ditto_cli._session import task_session
 from ditto_dev._demos._conversation import DIALOGUES, analyse
 from ditto_workflows.release import RELEASE
 
-from .._chat import Chat
-from .._chat_setup import make_setup
-from .._options import Payload
-from .._session import task_session
-from . import Demo, DemoCall
+from ..conversation._chat import Chat
+from ..conversation._setup import make_setup
 
 
 async def _run(mode: str, call: DemoCall) -> Payload:

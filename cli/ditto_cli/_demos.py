@@ -1,13 +1,12 @@
 """How each family's demos are run. Every module here lists its own in `DEMOS`."""
 
 import importlib
-import pkgutil
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._options import Payload, TaskFlags
-from .._output import Output
+from ._options import Payload, TaskFlags
+from ._output import Output
 
 
 @dataclass(frozen=True)
@@ -31,5 +30,6 @@ class Demo:
 
 
 def find_demos() -> dict[str, Demo]:
-    modules = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
+    families = ("analysis", "release", "crash", "jobs")
+    modules = [importlib.import_module(f"ditto_cli._families.{name}._demos") for name in families]
     return {demo.name: demo for module in modules for demo in getattr(module, "DEMOS", ())}

@@ -10,11 +10,10 @@ from typing import Any
 import click
 
 from ditto_activities import Settings
+from ditto_cli._output import Output
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.conversation import Application, Setup
 from ditto_workflows.release import RELEASE, ReleaseSetup
-
-from ._output import Output
 
 
 def find_application(modules: Sequence[ModuleType]) -> Application[Any, Any]:

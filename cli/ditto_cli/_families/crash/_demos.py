@@ -4,15 +4,14 @@ import time
 from typing import cast
 
 from ditto_activities import Settings
+from ditto_cli._connect import silence_temporal
+from ditto_cli._demos import Demo, DemoCall
+from ditto_cli._options import Payload
 from ditto_dev import CrashPoint, WorkerProcess
 from ditto_dev._connection import own_queue
 from ditto_dev._demos._crash import SCENARIOS, PaymentService, Refund, Refunding, RefundLoop
 from ditto_runtime import DittoError
 from ditto_runtime._tool import Effect
-
-from .._connect import silence_temporal
-from .._options import Payload
-from . import Demo, DemoCall
 
 _HOW = {
     "reconcilable": "The service pays every POST, and the tool can look a refund up.",

@@ -9,12 +9,11 @@ import click
 from pydantic import ValidationError
 
 from ditto_activities import McpServer, Settings
+from ditto_cli._options import Payload
+from ditto_cli._output import Output, dittoctl
 from ditto_runtime import Artifacts, DittoError
 from ditto_runtime._components import Components
 from ditto_workflows.agent import AgentResult
-
-from ._options import Payload
-from ._output import Output, dittoctl
 
 
 def offered_by(modules: Sequence[ModuleType], verifier: str | None) -> list[str]:

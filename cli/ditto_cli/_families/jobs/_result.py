@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from ditto_activities import export_files
+from ditto_cli._options import Payload
+from ditto_cli._output import Output
+from ditto_cli._results import located, name_report
 from ditto_runtime import Artifacts
 from ditto_workflows.jobs import JobResult
-
-from ._options import Payload
-from ._output import Output
-from ._results import located, name_report
 
 
 async def present_job(

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ditto_activities import export_files, store_source
+from ditto_cli._options import Payload
+from ditto_cli._output import Output
+from ditto_cli._results import default_folder, located, name_report
 from ditto_runtime import Artifacts, DittoError
 from ditto_workflows.analysis import Mode, Request, Result, Source
 
 from ._display import show_report
-from ._options import Payload
-from ._output import Output
-from ._results import default_folder, located, name_report
 
 if TYPE_CHECKING:
     from ._session import Session

@@ -4,12 +4,12 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from ditto_cli._demos import Demo, DemoCall
+from ditto_cli._options import Payload
+from ditto_cli._session import task_session
 from ditto_dev._demos import AnalysisDemo, analysis_demos
 
-from .._analysis import analyse, draft_request
-from .._options import Payload
-from .._session import task_session
-from . import Demo, DemoCall
+from ._run import analyse, draft_request
 
 
 async def _run(demo: AnalysisDemo, call: DemoCall) -> Payload:

@@ -1,15 +1,15 @@
 """The `job-recovery` demo."""
 
 from ditto_activities import set_job_policy
+from ditto_cli._demos import Demo, DemoCall
+from ditto_cli._options import Payload
+from ditto_cli._results import default_folder
+from ditto_cli._session import task_session
 from ditto_dev._demos._jobs import SCENARIOS, failed_job
 from ditto_dev._job_script import recover_job
 from ditto_workflows.jobs import JobPolicy, JobRecovery
 
-from .._jobs import present_job
-from .._options import Payload
-from .._results import default_folder
-from .._session import task_session
-from . import Demo, DemoCall
+from ._result import present_job
 
 
 async def _run(call: DemoCall) -> Payload:

@@ -4,11 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ditto_cli._lines import Part
+from ditto_cli._output import Output
 from ditto_runtime import Artifacts
 from ditto_workflows.analysis import Interpretation, Report
-
-from ._lines import Part
-from ._output import Output
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 25, 12, 200
 _DIFF_LINES, _DIFF_BYTES = 120, 2**20
