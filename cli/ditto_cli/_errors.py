@@ -1,11 +1,17 @@
 """What each error means to the user, and its exit code."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from ._output import Output, dittoctl
+from ._lazy import LazyModule
+from ._output import Output
+
+if TYPE_CHECKING:
+    from . import _faults
+else:
+    _faults = LazyModule("ditto_cli._faults")
 
 _INTERRUPTED = 130
 
@@ -24,16 +30,6 @@ class Failure(NamedTuple):
     status: str = "failed"
 
 
-def no_task(id: str, tenant: str) -> Exception:
-    from ditto_runtime import DittoError
-
-    listing = dittoctl("list", tenant=tenant)
-    return DittoError(
-        "TASK_NOT_FOUND",
-        f"Tenant {tenant} has no task {id}. Check the ID with `{listing}`, or give another --tenant.",
-    )
-
-
 def explain(error: BaseException, out: Output) -> Failure:
     if isinstance(error, KeyboardInterrupt | click.Abort):
         return Failure(
@@ -43,24 +39,7 @@ def explain(error: BaseException, out: Output) -> Failure:
         context = getattr(error, "ctx", None)
         hint = f"\nSee `{context.command_path} --help`." if context else ""
         return Failure("USAGE", error.format_message() + hint, 2)
-    if "ditto_runtime" in sys.modules:
-        from temporalio.service import RPCError
-
-        from ditto_runtime import DittoError
-        from ditto_runtime._error_codes import lookup
-
-        if isinstance(error, RPCError):
-            error = DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}")
-        fault = DittoError.of(error)
-        if fault is error or fault.code != "EXECUTION_FAILED":
-            entry = lookup(fault.code)
-            hint = out.hints.get(fault.code, entry.hint if entry.terse else "")
-            return Failure(fault.code, _joined(fault.message, hint), entry.kind.exit_code, entry.kind.status)
+    if "ditto_runtime" in sys.modules and (fault := _faults.describe(error, out.hints)):
+        return Failure(*fault)
     message = f"{type(error).__name__}: {error}\nRun it again with DITTO_DEBUG=1 to see where this happened."
     return Failure("INTERNAL_ERROR", message, 1)
-
-
-def _joined(message: str, hint: str) -> str:
-    if not hint:
-        return message
-    return f"{message} {hint}" if message.endswith(".") else f"{message}\n{hint}"

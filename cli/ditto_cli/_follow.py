@@ -5,7 +5,7 @@ import os
 import sys
 import termios
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,11 +14,13 @@ from temporalio.client import Client
 from ditto_activities import Settings
 from ditto_activities._engine.operations._blocked import find_block
 from ditto_activities._engine.operations._waits import describe_wait, find_waits
+from ditto_activities._publishing._findings import counted
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
 from ._asks import describe_ask, in_full, is_clipped
 from ._lines import Line
 from ._output import Output
+from ._presenter import Presenter
 from ._steps import Step, steps
 
 T = TypeVar("T")
@@ -35,6 +37,7 @@ async def follow(
     handle: TaskHandle[T],
     tenant: str,
     settings: Settings,
+    presenters: Sequence[Presenter],
     *,
     own_worker: bool = False,
     before_ask: CatchUp | None = None,
@@ -44,7 +47,7 @@ async def follow(
     If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
     `before_ask` prints whatever else is due, which would otherwise land on the question.
     """
-    view = _View(out, handle, tenant, settings, before_ask)
+    view = _ProgressView(out, handle, tenant, settings, presenters, before_ask)
     watching = asyncio.create_task(view.watch())
     blocked = asyncio.create_task(_watch_for_block(out, client, handle, own_worker))
     result = asyncio.create_task(handle.result())
@@ -65,7 +68,7 @@ async def follow(
 
 
 async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any], own_worker: bool) -> None:
-    began, told = time.time(), None
+    began, reported = time.time(), None
     announced: set[tuple[str, float]] = set()
     while True:
         await asyncio.sleep(_BLOCK_SECONDS)
@@ -76,31 +79,32 @@ async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any],
         if not (block := await find_block(client, handle.workflow.id)):
             continue
         # An older failure may be that of code which has been mended since, so this worker gets its turn.
-        if own_worker and (block.since > began or (told and block.attempt > told.attempt + 1)):
+        if own_worker and (block.since > began or (reported and block.attempt > reported.attempt + 1)):
             raise DittoError("TASK_BLOCKED", f"Task {handle.id} is kept, but cannot go on: {block.reason}")
-        if told is None or told.reason != block.reason:
-            told = block
+        if reported is None or reported.reason != block.reason:
+            reported = block
             earlier = f"Earlier, the task could not go on: {block.reason} Trying again."
             out.note(earlier if own_worker else block.describe(), "yellow")
 
 
 def _describe_spent(spent: Spent) -> str:
-    calls = f"{spent.model_calls} {'scripted ' * spent.scripted}model call{'s' * (spent.model_calls != 1)}"
+    calls = counted(spent.model_calls, "scripted model call" if spent.scripted else "model call")
     tokens = spent.usage.input_tokens + spent.usage.output_tokens
     return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
 
 
-class _View:
+class _ProgressView:
     def __init__(
         self,
         out: Output,
         handle: TaskHandle[Any],
         tenant: str,
         settings: Settings,
+        presenters: Sequence[Presenter],
         before_ask: CatchUp | None,
     ) -> None:
         self._out, self._handle, self._tenant, self._before_ask = out, handle, tenant, before_ask
-        self._settings = settings
+        self._settings, self._presenters = settings, presenters
         self._began = time.monotonic()
         self._progress: Progress | None = None
         self._steps: list[Step] = []
@@ -122,7 +126,7 @@ class _View:
             self._progress = progress = await self._handle.progress(_QUERY_SECONDS)
         except DittoError:  # The result says what is wrong, if anything is.
             return
-        self._steps = steps(progress.stages, running=running)
+        self._steps = steps(progress.stages, self._presenters, running=running)
         # Progress holds only the latest Graphs, so in a long task the first step may have lost its start.
         for step in self._steps[1:] if progress.graphs > len(progress.stages) else self._steps:
             if step.status != "started" and step.iteration not in self._printed:

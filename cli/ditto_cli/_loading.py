@@ -8,9 +8,12 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from ditto_runtime import DittoError
 from ditto_runtime._components import Components
+
+T = TypeVar("T")
 
 
 def load_modules(names: Iterable[str]) -> list[ModuleType]:
@@ -18,9 +21,14 @@ def load_modules(names: Iterable[str]) -> list[ModuleType]:
     return [_load(name) for name in names]
 
 
+def defined_in(modules: Iterable[ModuleType], kind: type[T]) -> list[T]:
+    """Give each value of this kind at the modules' top level."""
+    return [value for module in modules for value in vars(module).values() if isinstance(value, kind)]
+
+
 def _load(given: str) -> ModuleType:
-    name = _name_file(Path(given)) if given.endswith(".py") or os.sep in given else given
-    _search(Path.cwd())
+    name = _module_name(Path(given)) if given.endswith(".py") or os.sep in given else given
+    _add_to_path(Path.cwd())
     try:
         module = importlib.import_module(name)
         found = Components().add(module)
@@ -35,14 +43,14 @@ def _load(given: str) -> ModuleType:
     return module
 
 
-def _name_file(path: Path) -> str:
+def _module_name(path: Path) -> str:
     if not path.is_file() or path.suffix != ".py":
         raise _failed(f"{path} {'is not a .py file' if path.exists() else 'does not exist'}.")
     file = Path(os.path.abspath(path))
     root, parts = file.parent, [] if file.stem == "__init__" else [file.stem]
     while (root / "__init__.py").exists() and root.name:  # In a package, its relative imports must work.
         root, parts = root.parent, [root.name, *parts]
-    _search(root)
+    _add_to_path(root)
     spec = None if any("." in part for part in parts) else importlib.util.find_spec(parts[0])
     if not (spec and spec.origin and Path(spec.origin).resolve().is_relative_to(_top(root, parts).resolve())):
         raise _failed(
@@ -56,7 +64,7 @@ def _top(root: Path, parts: list[str]) -> Path:
     return package if (package / "__init__.py").exists() else root / f"{parts[0]}.py"
 
 
-def _search(folder: Path) -> None:
+def _add_to_path(folder: Path) -> None:
     # Last, so that a user's redis.py cannot stand in for a library that is imported later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -1,6 +1,7 @@
 """How a command is declared, and the options that commands share."""
 
 import asyncio
+import difflib
 import functools
 import gc
 import json
@@ -91,8 +92,6 @@ def choose(kind: str, given: str, known: Collection[str], otherwise: str = "") -
     """Give the name if it is known, or else raise a usage error that names the nearest."""
     if given in known:
         return given
-    import difflib
-
     near = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(given, known, n=1))
     offer = f"Choose from {', '.join(known)}{otherwise}." if known else "There are none."
     raise click.UsageError(f"Unknown {kind} {given!r}.{near} {offer}")

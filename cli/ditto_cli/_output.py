@@ -8,10 +8,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
+from ._lazy import LazyModule
 from ._lines import Line, parts, unstyled
 
 if TYPE_CHECKING:
-    from ._terminal import Screen
+    import pydantic_core
+
+    from . import _terminal
+else:
+    pydantic_core = LazyModule("pydantic_core")
+    _terminal = LazyModule("ditto_cli._terminal")
 
 
 def debugging() -> bool:
@@ -44,12 +50,12 @@ class Output:
         self._emitted = False
 
     @cached_property
-    def stdout(self) -> "Screen":
-        return _screen(stderr=False)
+    def stdout(self) -> "_terminal.Screen":
+        return _terminal.Screen(stderr=False)
 
     @cached_property
-    def stderr(self) -> "Screen":
-        return _screen(stderr=True)
+    def stderr(self) -> "_terminal.Screen":
+        return _terminal.Screen(stderr=True)
 
     def reserve_stdout(self) -> None:
         """Keep stdout for the JSON object. What users' code and its subprocesses print goes to stderr."""
@@ -104,13 +110,5 @@ class Output:
         self.note([(label, "bold red"), message])
 
 
-def _screen(*, stderr: bool) -> "Screen":
-    from ._terminal import Screen
-
-    return Screen(stderr=stderr)
-
-
 def _jsonable(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value, inf_nan_mode="strings")
+    return pydantic_core.to_jsonable_python(value, inf_nan_mode="strings")

@@ -1,19 +1,18 @@
 """Presents a finished task as the command that ran it would."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from ditto_activities import Settings, Stores
-from ditto_runtime import Artifacts
 from ditto_workflows import File
 
 from ._options import Payload
 from ._output import Output
+from ._presenter import Presenter, ResultContext
 
 _FILES_NAMED = 12
 
@@ -22,7 +21,7 @@ def default_folder(settings: Settings, tenant: str, task_id: str) -> Path:
     return settings.home / "output" / tenant / task_id
 
 
-def located(files: Sequence[File], folder: Path) -> list[Payload]:
+def with_paths(files: Sequence[File], folder: Path) -> list[Payload]:
     return [{**file.model_dump(), "path": str(folder.absolute() / file.file)} for file in files]
 
 
@@ -35,43 +34,26 @@ def name_report(out: Output, folder: Path, report: str, files: Sequence[File]) -
     out.say(f"        beside {', '.join(others[:_FILES_NAMED])}{more}", "dim")
 
 
-async def present_any(
-    out: Output, value: Any, settings: Settings, tenant: str, id: str, folder: Path | None
+async def show_any_result(
+    out: Output,
+    value: Any,
+    presenters: Sequence[Presenter],
+    settings: Settings,
+    tenant: str,
+    id: str,
+    folder: Path | None,
 ) -> Payload:
-    present = None
-    with suppress(ValidationError):  # A user's own result may have the same fields.
-        present = _presenter(out, value, tenant, id, folder or default_folder(settings, tenant, id))
-    if present is None:
-        out.say(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
-        return {"task_id": id, "status": "completed", "result": value}
-    async with await Stores.open(settings) as stores:
-        return await present(stores.artifacts(tenant))
-
-
-def _presenter(
-    out: Output, value: Any, tenant: str, id: str, folder: Path
-) -> Callable[[Artifacts], Awaitable[Payload]] | None:
-    """Load the result's own family. Go by its fields, since users' modes and agents have their own workflow types."""
-    match value:
-        case {"mode": _, "report": _}:
-            from ditto_workflows.analysis import Result
-
-            from ._families.analysis._run import present
-
-            result = Result.model_validate(value)
-            return lambda artifacts: present(out, result, artifacts, folder)
-        case {"stop_reason": _, "report": _}:
-            from ditto_workflows.jobs import JobResult
-
-            from ._families.jobs._result import present_job
-
-            recovery = JobResult.model_validate(value)
-            return lambda artifacts: present_job(out, recovery, artifacts, folder)
-        case {"stop_reason": _, "turns": _}:
-            from ditto_workflows.agent import AgentResult
-
-            from ._families.agent._run import show_result
-
-            answered: AgentResult[Any] = AgentResult.model_validate(value)
-            return lambda artifacts: show_result(out, answered, artifacts, tenant, id)
-    return None
+    fields = set(value) if isinstance(value, dict) else set()
+    for presenter in presenters:
+        if not (presenter.result_view and fields.issuperset(presenter.result_fields)):
+            continue
+        view = presenter.result_view()
+        try:
+            result = view.model.model_validate(value)
+        except ValidationError:  # A user's own result may have the same fields.
+            continue
+        folder = folder or default_folder(settings, tenant, id)
+        async with await Stores.open(settings) as stores:
+            return await view.show(ResultContext(out, stores.artifacts(tenant), tenant, id, folder), result)
+    out.say(value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+    return {"task_id": id, "status": "completed", "result": value}

@@ -2,9 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ditto_activities import Settings, Stores
@@ -14,11 +15,19 @@ from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, Ta
 from ._connect import cancelling, connected, standing_worker_hints
 from ._errors import Done
 from ._follow import CatchUp, follow
+from ._lazy import LazyModule
 from ._options import TaskFlags
 from ._output import Output, dittoctl
+from ._presenter import Presenter, ResultContext
+from ._results import default_folder
 
 if TYPE_CHECKING:
-    from ditto_dev._scripted import Script
+    from ditto_activities._engine.models import _endpoint
+    from ditto_dev import _embedded, _scripted
+else:
+    _endpoint = LazyModule("ditto_activities._engine.models._endpoint")
+    _embedded = LazyModule("ditto_dev._embedded")
+    _scripted = LazyModule("ditto_dev._scripted")
 
 _SCRIPTED = "The model is scripted: its replies were written in advance. Everything else is real."
 
@@ -34,6 +43,7 @@ class Session:
     stores: Stores
     scripted: bool
     own_worker: bool
+    presenters: Sequence[Presenter]
     before_ask: CatchUp | None = None
 
     @property
@@ -44,13 +54,18 @@ class Session:
     def artifacts(self) -> Artifacts:
         return self.stores.artifacts(self.flags.tenant)
 
+    def result_context(self, folder: Path | None = None) -> ResultContext:
+        tenant, id = self.flags.tenant, self.flags.id
+        folder = folder or default_folder(self.settings, tenant, id)
+        return ResultContext(self.out, self.artifacts, tenant, id, folder)
+
     async def start(self, loop: Any, input: object, **options: Any) -> TaskHandle[Any]:
         """Start or join the task. `options` are those of `Ditto.start` that the flags do not give."""
         flags = self.flags
         model = None if self.scripted else flags.model
         # Said from now on, since Temporal may have the task before its answer arrives.
         self.out.if_interrupted = (
-            f"Task {flags.id} is kept.\n  Resume: {_again(flags.id)}\n"
+            f"Task {flags.id} is kept.\n  Resume: {_resume_command(flags.id)}\n"
             f"  Cancel: {dittoctl('cancel', flags.id, tenant=flags.tenant)}"
         )
         handle: TaskHandle[Any] = await self.ditto.start(
@@ -65,6 +80,7 @@ class Session:
             handle,
             self.flags.tenant,
             self.connection.settings,
+            self.presenters,
             own_worker=self.own_worker,
             before_ask=self.before_ask,
         )
@@ -101,9 +117,10 @@ async def task_session(
     flags: TaskFlags,
     *components: object,
     needs_model: bool = True,
-    script: "Script | None" = None,
+    script: "_scripted.Script | None" = None,
     own_worker: bool = False,
     settings: Settings | None = None,
+    presenters: Sequence[Presenter] = (),
 ) -> AsyncIterator[Session]:
     """Get ready to run the task that `flags` name.
 
@@ -124,9 +141,9 @@ async def task_session(
     async with AsyncExitStack() as held:
         scripted = script is not None and (flags.model or settings.model) in (None, "scripted")
         if script is not None and scripted:
-            from ditto_dev import ScriptedModel
-
-            settings = settings.model_copy(update=held.enter_context(ScriptedModel(script)).settings)
+            settings = settings.model_copy(
+                update=held.enter_context(_scripted.ScriptedModel(script)).settings
+            )
         elif own and needs_model:
             _check_model(settings, flags.model)
         out.note(f"Task {flags.id}", "bold")
@@ -146,10 +163,8 @@ async def task_session(
             abandoned = connection.stack is not None and not await connection.has_worker(queue)
             own = not flags.detach and (queue == own_queue(flags.tenant, flags.id) or abandoned)
         if own:
-            from ditto_dev._embedded import serve
-
             connection = replace(connection, settings=with_defaults(connection.settings, hand_on_seconds=0))
-            stores = await held.enter_async_context(serve(connection, queue, *components))
+            stores = await held.enter_async_context(_embedded.serve(connection, queue, *components))
         else:
             stores = await held.enter_async_context(await Stores.open(connection.settings))
             out.hints |= standing_worker_hints(queue)
@@ -162,19 +177,17 @@ async def task_session(
                     f"The worker on {queue} runs this task, so it must have loaded the same code.", "yellow"
                 )
         ditto = Ditto(connection.client, task_queue=queue, tenant=flags.tenant)
-        yield Session(out, flags, connection, ditto, stores, scripted, own)
+        yield Session(out, flags, connection, ditto, stores, scripted, own, presenters)
 
 
 def _check_model(settings: Settings, name: str | None) -> None:
     """Raise, saying how to configure one, unless the settings describe the model. Nothing is sent."""
-    from ditto_activities._engine.models._endpoint import find_endpoint
-
     if (name or settings.model) == "scripted" and "scripted" not in settings.models:
         try:
-            find_endpoint(settings.model_copy(update={"model": None}), None)
+            _endpoint.find_endpoint(settings.model_copy(update={"model": None}), None)
         except DittoError as error:
             raise DittoError(error.code, f"Only demos have a scripted model. {error.message}") from None
-    find_endpoint(settings, name)
+    _endpoint.find_endpoint(settings, name)
 
 
 async def _running(handle: TaskHandle[Any]) -> TaskInfo | None:
@@ -187,6 +200,6 @@ async def _running(handle: TaskHandle[Any]) -> TaskInfo | None:
     return info if info.status == "running" else None
 
 
-def _again(id: str) -> str:
+def _resume_command(id: str) -> str:
     arguments = sys.argv[1:]
     return shlex.join(["dittoctl", *arguments, *([] if id in " ".join(arguments) else ["--id", id])])

@@ -6,7 +6,8 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
 
 from ditto_activities._engine.operations._blocked import find_block
 from ditto_activities._engine.operations._encryption import refuse_missing_key
@@ -16,17 +17,24 @@ from ditto_runtime._approvals import APPROVE, DENY
 from ditto_runtime._gates import Answer
 
 from ._connect import connected
-from ._errors import no_task
+from ._families import presenters
+from ._lazy import LazyModule
 from ._loading import load_modules
 from ._options import Payload
 from ._output import Output, dittoctl
+from ._presenter import OpenEnded
+
+if TYPE_CHECKING:
+    from . import _unserved
+else:
+    _unserved = LazyModule("ditto_cli._unserved")
 
 _CANCEL_SECONDS = 60
 _LOOK_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Found:
+class ExistingTask:
     """`modules` are those of --load."""
 
     connection: Connection
@@ -34,18 +42,18 @@ class Found:
     tenant: str
     info: TaskInfo
     served: bool
-    modules: Sequence[object]
+    modules: Sequence[ModuleType]
 
     @property
-    def is_conversation(self) -> bool:
-        return self.info.workflow.startswith("ditto.chat.")
+    def open_ended(self) -> OpenEnded | None:
+        kinds = [presenter.open_ended for presenter in presenters(self.modules) if presenter.open_ended]
+        return next((kind for kind in kinds if self.info.workflow.startswith(kind.workflow_prefix)), None)
 
     @property
     def how_to_resume(self) -> str:
-        if self.is_conversation:
-            return (
-                f"See where it stands, or go on, with: {dittoctl('chat', self.handle.id, tenant=self.tenant)}"
-            )
+        if kind := self.open_ended:
+            command = dittoctl(kind.command, self.handle.id, tenant=self.tenant)
+            return f"See where it stands, or go on, with: {command}"
         return f"Run its command again with --id {self.handle.id}, or start a worker on its queue."
 
     async def progress(self) -> Progress | None:
@@ -53,9 +61,9 @@ class Found:
         try:
             if self.served:
                 return await self.handle.progress()
-            from ._unserved import replayed_progress
-
-            return await replayed_progress(self)
+            return await _unserved.replayed_progress(
+                self.connection.client, self.handle, self.info, self.modules
+            )
         except DittoError as error:
             refuse_missing_key(error.message)
             raise
@@ -64,18 +72,16 @@ class Found:
         """Cancel the task and wait for its end. If it has not ended, say what remains."""
         await self.handle.cancel()
         if self.served:
-            return await self._end()
+            return await self._wait_for_end()
         if self.info.task_queue != own_queue(self.tenant, self.handle.id):
             # A worker with no activities would fail the local activities of the queue's other tasks.
             return f"It ends when a worker next serves the task queue {self.info.task_queue}, as `dittoctl dev` does."
-        from ._unserved import find_loop, workflow_worker
-
-        if find_loop(self) is None:
+        if _unserved.find_loop(self.info.workflow, self.modules) is None:
             return f"To end it now, cancel it again and name the file of {self.info.workflow} with --load."
-        async with workflow_worker(self):
-            return await self._end()
+        async with _unserved.workflow_worker(self.connection.client, self.info.task_queue, self.modules):
+            return await self._wait_for_end()
 
-    async def _end(self) -> str | None:
+    async def _wait_for_end(self) -> str | None:
         workflow_id, deadline = self.handle.workflow.id, time.monotonic() + _CANCEL_SECONDS
         while time.monotonic() < deadline:
             with suppress(DittoError, TimeoutError):
@@ -90,8 +96,18 @@ class Found:
         )
 
 
+def no_task(id: str, tenant: str) -> DittoError:
+    listing = dittoctl("list", tenant=tenant)
+    return DittoError(
+        "TASK_NOT_FOUND",
+        f"Tenant {tenant} has no task {id}. Check the ID with `{listing}`, or give another --tenant.",
+    )
+
+
 @asynccontextmanager
-async def existing(out: Output, id: str, tenant: str, load: Sequence[str] = ()) -> AsyncIterator[Found]:
+async def existing(
+    out: Output, id: str, tenant: str, load: Sequence[str] = ()
+) -> AsyncIterator[ExistingTask]:
     modules = load_modules(load)
     async with connected(out) as connection:
         handle = Ditto(connection.client, tenant=tenant).task(id)
@@ -99,7 +115,9 @@ async def existing(out: Output, id: str, tenant: str, load: Sequence[str] = ()) 
             info = await handle.describe()
         except DittoError as error:
             raise no_task(id, tenant) if error.code == "TASK_NOT_FOUND" else error from None
-        yield Found(connection, handle, tenant, info, await connection.has_worker(info.task_queue), modules)
+        yield ExistingTask(
+            connection, handle, tenant, info, await connection.has_worker(info.task_queue), modules
+        )
 
 
 async def answer(

@@ -4,13 +4,22 @@ import errno
 import os
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from ._lazy import LazyModule
 from ._lines import Line, parts
+
+if TYPE_CHECKING:
+    from rich import syntax
+else:
+    syntax = LazyModule("rich.syntax")
 
 _UNWRAPPED = 10_000
 
@@ -49,8 +58,6 @@ class Screen(Console):
 
     def spin(self, labels: Callable[[], Sequence[Line]]) -> Callable[[], None]:
         """Show a spinner beside each of the current labels. Give the function that clears them."""
-        from rich.live import Live
-        from rich.spinner import Spinner
 
         def render() -> Table:
             grid = Table.grid(padding=(0, 1))
@@ -71,9 +78,7 @@ class Screen(Console):
 
     def colour(self, code: str, language: str) -> list[Line]:
         """Give each line of the code, highlighted."""
-        from rich.syntax import Syntax
-
-        lines = Syntax("", language, theme="ansi_dark").highlight(_text(code).plain).split()
+        lines = syntax.Syntax("", language, theme="ansi_dark").highlight(_text(code).plain).split()
         return [[(part.text, str(part.style or "")) for part in line.render(self)] for line in lines]
 
     def _print_trimmed(self, table: Table) -> None:

@@ -3,19 +3,19 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from temporalio import activity
+from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.worker import Worker
 
 from ditto_activities._engine.operations._replay import replay_progress
 from ditto_activities._families import FAMILIES, bundled_loop
-from ditto_runtime import DittoError, DittoPlugin, Progress
+from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle, TaskInfo
 from ditto_runtime._approvals import APPROVE, DENY
 from ditto_runtime._components import Components
 from ditto_runtime._gates import Answer
-
-from ._tasks import Found
 
 
 @activity.defn(dynamic=True)
@@ -24,32 +24,33 @@ async def _refuse(arguments: Sequence[RawValue]) -> None:
     raise DittoError("CANCELLED", "The task was cancelled.")
 
 
-def find_loop(task: Found) -> type | None:
+def find_loop(name: str, modules: Sequence[object] = ()) -> type | None:
     """Give the task's workflow class, if it is bundled or named with --load."""
-    name = task.info.workflow
-    return Components().add(*task.modules).workflows.get(name) or bundled_loop(name)
+    return Components().add(*modules).workflows.get(name) or bundled_loop(name)
 
 
-def workflow_worker(task: Found) -> Worker:
+def workflow_worker(client: Client, task_queue: str, modules: Sequence[object]) -> Worker:
     """Make a worker that can take a cancelled task to its end, with children of any family."""
     return Worker(
-        task.connection.client,
-        task_queue=task.info.task_queue,
-        plugins=[DittoPlugin(FAMILIES, *task.modules)],
+        client,
+        task_queue=task_queue,
+        plugins=[DittoPlugin(FAMILIES, *modules)],
         activities=[_refuse],
         no_remote_activities=True,
         disable_eager_activity_execution=True,
     )
 
 
-async def replayed_progress(task: Found) -> Progress | None:
-    if (loop := find_loop(task)) is None:
+async def replayed_progress(
+    client: Client, handle: TaskHandle[Any], info: TaskInfo, modules: Sequence[object]
+) -> Progress | None:
+    if (loop := find_loop(info.workflow, modules)) is None:
         raise DittoError(
             "NO_WORKER",
-            f"Task {task.handle.id} has no worker, so reading its steps and asks takes its code. "
-            f"Name the file that defines the workflow {task.info.workflow} with --load.",
+            f"Task {handle.id} has no worker, so reading its steps and asks takes its code. "
+            f"Name the file that defines the workflow {info.workflow} with --load.",
         )
-    history = await task.handle.workflow.fetch_history()
+    history = await handle.workflow.fetch_history()
     progress = await replay_progress(history, loop)
     if progress is None:
         return None
@@ -60,7 +61,7 @@ async def replayed_progress(task: Found) -> Progress | None:
             answered.clear()
         elif signal.signal_name in (APPROVE, DENY):
             with suppress(ValueError):
-                [given] = await task.connection.client.data_converter.decode(signal.input.payloads, [Answer])
+                [given] = await client.data_converter.decode(signal.input.payloads, [Answer])
                 answered.append(given.id)
     waiting = [a for a in progress.approvals if a.id not in answered and a.expires_at > time.time()]
     return progress.model_copy(update={"approvals": tuple(waiting)})

@@ -1,6 +1,7 @@
 import pickle
 
-from ditto_cli._families.analysis._display import _gist
+from ditto_cli._families import PRESENTERS
+from ditto_cli._families.analysis._display import _main_figures
 from ditto_cli._lines import unstyled
 from ditto_cli._steps import steps
 from ditto_runtime import Stage
@@ -20,7 +21,7 @@ def lines(*keys, graph="ditto.stage.call_tool", running=False):
         )
         for index, key in enumerate(keys)
     ]
-    return [unstyled(step.line) for step in steps(stages, running=running)]
+    return [unstyled(step.line) for step in steps(stages, PRESENTERS, running=running)]
 
 
 def test_a_refused_lookup_is_no_repair_and_a_refused_explanation_is():
@@ -47,12 +48,12 @@ def test_a_test_run_is_shown_without_its_log_and_hashes():
         "tests": {"stdout": "log", "summary": {"cases": cases}},
         "files": [{"sha256": "0"}],
     }
-    assert _gist("repository_tests", result) == {
+    assert _main_figures("repository_tests", result) == {
         "Failing tests": [{"test": "a", "message": "1 != 2"}],
         "Fixed tests": [],
         "tests_run": 2,
     }
-    assert _gist("your_tool", result) == result
+    assert _main_figures("your_tool", result) == result
 
 
 def test_a_mode_that_has_been_used_can_be_sent_to_a_worker_process():

@@ -63,8 +63,9 @@ async def agent(
     """
     from ditto_workflows.agent import AgentLoop, AgentRequest, Budget
 
+    from .._families import presenters
     from .._families.agent._calls import showing_calls
-    from .._families.agent._run import offered_by, show_result, with_servers
+    from .._families.agent._run import offered_tools, settings_with_servers, show_result
     from .._loading import load_modules
     from .._session import task_session
 
@@ -73,7 +74,7 @@ async def agent(
     modules = load_modules(files)
     request = AgentRequest(
         goal=goal,
-        tools=(*offered_by(modules, verifier), *names),
+        tools=(*offered_tools(modules, verifier), *names),
         mcp=tuple(entry.partition("=")[0] for entry in mcp),
         instructions=instructions,
         answer_schema=answer_schema,
@@ -82,8 +83,13 @@ async def agent(
     )
     defined = dict(entry.split("=", 1) for entry in mcp if "=" in entry)
     async with task_session(
-        out, flags, *modules, settings=with_servers(defined), own_worker=bool(defined)
+        out,
+        flags,
+        *modules,
+        settings=settings_with_servers(defined),
+        own_worker=bool(defined),
+        presenters=presenters(modules),
     ) as session:
         async with nullcontext() if flags.detach else showing_calls(session):
             result = await session.run(AgentLoop.run, request, stop_after=stop_after)
-        return await show_result(out, result, session.artifacts, flags.tenant, flags.id)
+        return await show_result(session.result_context(), result)

@@ -90,27 +90,37 @@ async def chat(
     from ditto_activities import Settings, Stores
     from ditto_activities._families.conversation._folder import read_opening
     from ditto_workflows.conversation import State
+    from ditto_workflows.release import RELEASE
 
     from .._families.conversation._chat import Chat
-    from .._families.conversation._setup import find_application, make_setup, watching
+    from .._families.conversation._setup import find_application, make_setup, opening_fields
+    from .._families.release._source import pin_source, watch_source
     from .._loading import load_modules
     from .._session import task_session
 
     modules = load_modules([app] if app else [])
-    application, settings = find_application(modules), Settings.load()
+    application = find_application(modules) if modules else RELEASE
+    settings = Settings.load()
     given = (given or {}) | ({"mode": mode} if mode else {})
     async with await Stores.open(settings) as stores:
         opening = await read_opening(stores.memory, tenant, id)
         if not opening and (cancel or not (is_turn or interactive or given or paths)):
             out.say(f"Conversation {id} has not begun. Begin it with --message, or on a terminal.")
             return {"task_id": id, **State(id=id, status="new").model_dump(exclude={"id"})}
-        setup = await make_setup(application, opening, given, paths, stores.artifacts(tenant))
+        fields, artifacts = opening_fields(application, opening) | given, stores.artifacts(tenant)
+        if application is RELEASE:
+            fields["source"] = await pin_source(fields.get("source"), paths, artifacts)
+        elif paths:
+            from ditto_activities import store_source
+
+            fields["sources"] = [await store_source(path, artifacts) for path in paths]
+    setup = make_setup(application, fields)
     if not (app or opening or paths or "source" in given):
         out.note("This is the sample source, about Atlas. Name your own with --source, under a new ID.")
     flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
     needs_model = interactive or message is not None
     async with task_session(
-        out, flags, *modules, needs_model=needs_model, settings=watching(out, settings, setup)
+        out, flags, *modules, needs_model=needs_model, settings=watch_source(out, settings, setup)
     ) as session:
         talk = Chat(session, application, setup, folder, app)
         if interactive:

@@ -21,9 +21,10 @@ async def demo(
 
     It uses the configured model, or else one whose replies were written in advance. Everything else is real.
     """
-    from .._demos import DemoCall, find_demos
+    from .._families import PRESENTERS
+    from .._presenter import DemoCall
 
-    demos = find_demos()
+    demos = {demo.name: demo for presenter in PRESENTERS for demo in presenter.demos()}
     if listing:
         out.table(["Demo", "Shows"], [[each.name, each.summary] for each in demos.values()])
         return {
@@ -34,4 +35,6 @@ async def demo(
     scenarios = demos[choose("demo", name, demos)].scenarios
     if scenario is not None:
         choose("scenario", scenario, scenarios)
-    return await demos[name].run(DemoCall(out, flags, scenario or next(iter(scenarios), None), folder))
+    return await demos[name].run(
+        DemoCall(out, flags, scenario or next(iter(scenarios), None), folder, PRESENTERS)
+    )

@@ -29,6 +29,6 @@ async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
 
     async with existing(out, id, tenant) as task:
         files = await save_histories(task.handle, folder)
-    load = () if find_loop(task) else ("--load", "FILE.py")
+    load = () if find_loop(task.info.workflow) else ("--load", "FILE.py")
     out.say(f"Histories saved: {len(files)}. Check them with: {dittoctl('replay', str(folder), *load)}")
     return {"task_id": id, "histories": files}

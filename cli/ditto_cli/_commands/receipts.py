@@ -1,6 +1,5 @@
 """`dittoctl receipts`."""
 
-from .._errors import no_task
 from .._options import Payload, command, task_argument
 from .._output import Output, dittoctl
 
@@ -11,6 +10,8 @@ async def receipts(out: Output, id: str, tenant: str) -> Payload:
     """Show what is known about each effect of a task."""
     from ditto_activities import Stores
     from ditto_activities._engine.stores._claims import has_begun, has_tasks
+
+    from .._tasks import no_task
 
     async with await Stores.open() as stores:
         found = await stores.receipts(tenant).of_task(id)

@@ -76,13 +76,13 @@ async def run(
     """
     from ditto_workflows.analysis import MODES, Mode
 
+    from .._families import presenters
     from .._families.analysis._run import analyse, draft_request
-    from .._loading import load_modules
+    from .._loading import defined_in, load_modules
     from .._session import task_session
 
     modules = load_modules(load)
-    loaded = [each for module in modules for each in vars(module).values() if isinstance(each, Mode)]
-    modes = {**MODES, **{each.name: each for each in loaded}}
+    modes = {**MODES, **{each.name: each for each in defined_in(modules, Mode)}}
     choose("mode", mode, modes, ", or --load your own")
     if flags.detach and folder:
         raise click.UsageError("A detached task has no files yet. Give --out to `dittoctl result` instead.")
@@ -99,7 +99,9 @@ async def run(
     needs_model = modes[mode]._needs_model(request) and stop_after != "material"
     if needs_model and not modes[mode]._needs_model(request.model_copy(update={"explain": False})):
         out.hints["MODEL_NOT_CONFIGURED"] = "Or add --no-explain, and no model is needed."
-    async with task_session(out, flags, *modules, needs_model=needs_model) as session:
+    async with task_session(
+        out, flags, *modules, needs_model=needs_model, presenters=presenters(modules)
+    ) as session:
         return await analyse(session, modes[mode], sources, request, folder, stop_after)
 
 

@@ -18,14 +18,15 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
 
     from .._asks import describe_ask, in_full
     from .._connect import cancelling
+    from .._families import presenters
     from .._steps import steps
     from .._tasks import existing
 
     progress = problem = blocked = None
     async with existing(out, id, tenant, load) as task:
         running = task.info.status == "running"
-        asked = running and await cancelling(task.handle)
-        out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{', asked to cancel' * asked}", "bold")
+        remark = ", asked to cancel" if running and await cancelling(task.handle) else ""
+        out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{remark}", "bold")
         if running and (blocked := await find_block(task.connection.client, task.handle.workflow.id)):
             problem = DittoError("TASK_BLOCKED", blocked.describe())
         waits = await find_waits(task.connection.client, task.handle.workflow.id) if running else []
@@ -43,7 +44,7 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
         asks = [await in_full(each, task.connection.settings, tenant) for each in progress.approvals]
         progress = progress.model_copy(update={"approvals": tuple(asks)})
     if progress:
-        for step in steps(progress.stages, running=running):
+        for step in steps(progress.stages, presenters(task.modules), running=running):
             out.say(step.line)
         for approval in progress.approvals if running else ():
             out.say(describe_ask(approval, id, tenant, full=full))
@@ -53,11 +54,10 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
         out.say(f"{problem.code}: {problem.message}", "red")
     if running and not task.served:
         out.say(f"It has no worker. {task.how_to_resume}", "yellow")
-    told = problem and {"code": problem.code, "message": problem.message}
     return {
         **dict(task.info),
         "has_worker": task.served,
         "progress": progress,
         "waiting_for": waits,
-        "error": told,
+        "error": problem and {"code": problem.code, "message": problem.message},
     }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from .._options import Payload, command
+from .._options import Payload, command, load_option
 from .._output import Output
 
 _PATH = click.Path(path_type=Path)
@@ -14,16 +14,23 @@ _PATH = click.Path(path_type=Path)
 @command("verify")
 @click.argument("folder", type=_PATH, metavar="DIR")
 @click.argument("sources", nargs=-1, type=_PATH, metavar="[SOURCE]...")
-async def verify(out: Output, folder: Path, sources: tuple[Path, ...]) -> Payload:
+@load_option
+async def verify(out: Output, folder: Path, sources: tuple[Path, ...], load: tuple[str, ...]) -> Payload:
     """Check the folder of a report or of conversations again, with no server and no model.
 
     It checks hashes, citations, evidence and numbers. Given a data or code task's sources, it also checks quoted
     lines and reruns the SQL.
     The exit code is 1 on a mismatch, and 2 if DIR holds no report.
     """
-    from ditto_activities import verify_report
+    from ditto_activities._families import FAMILIES
+    from ditto_activities._family import Family
+    from ditto_activities._publishing._verify import verify_folder
 
-    found = await asyncio.to_thread(verify_report, folder, sources)
+    from .._loading import defined_in, load_modules
+
+    families = [*FAMILIES, *defined_in(load_modules(load), Family)]
+    checks = [check for family in families for check in family.folder_checks]
+    found = await asyncio.to_thread(verify_folder, folder, sources, checks)
     for sentence in found.checked:
         out.say([("Checked      ", "green"), sentence])
     for sentence in found.unchecked:

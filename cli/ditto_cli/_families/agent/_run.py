@@ -10,18 +10,19 @@ from pydantic import ValidationError
 
 from ditto_activities import McpServer, Settings
 from ditto_cli._options import Payload
-from ditto_cli._output import Output, dittoctl
-from ditto_runtime import Artifacts, DittoError
+from ditto_cli._output import dittoctl
+from ditto_cli._presenter import ResultContext
+from ditto_runtime import DittoError
 from ditto_runtime._components import Components
 from ditto_workflows.agent import AgentResult
 
 
-def offered_by(modules: Sequence[ModuleType], verifier: str | None) -> list[str]:
+def offered_tools(modules: Sequence[ModuleType], verifier: str | None) -> list[str]:
     tools = Components().add(*modules).tools.values()
     return [tool.name for tool in tools if not tool.controller_only and tool.name != verifier]
 
 
-def with_servers(defined: Mapping[str, str]) -> Settings:
+def settings_with_servers(defined: Mapping[str, str]) -> Settings:
     """Load the settings, with these commands or URLs. What ditto.yaml says of such a server's tools still holds."""
     settings = Settings.load()
     servers = dict(settings.mcp)
@@ -36,10 +37,9 @@ def with_servers(defined: Mapping[str, str]) -> Settings:
     return Settings.load(mcp=servers) if defined else settings
 
 
-async def show_result(
-    out: Output, result: AgentResult[Any], artifacts: Artifacts, tenant: str, id: str
-) -> Payload:
-    turns = await result.turns.load(artifacts)
+async def show_result(context: ResultContext, result: AgentResult[Any]) -> Payload:
+    out, id = context.out, context.task_id
+    turns = await result.turns.load(context.artifacts)
     if result.status == "partial":
         out.exit_code = 1
         out.say(f"Partial result ({result.stop_reason}): {result.detail}", "yellow")
@@ -48,7 +48,7 @@ async def show_result(
         out.say(answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False))
     if any(each.status == "unknown" for turn in turns for each in turn.observations):
         out.note(
-            f"A call's outcome was unknown. See: {dittoctl('receipts', id, tenant=tenant)}",
+            f"A call's outcome was unknown. See: {dittoctl('receipts', id, tenant=context.tenant)}",
             "yellow",
         )
     if result.scripted:

@@ -1,1 +1,47 @@
-"""The command line's side of analysis."""
+"""How the command line shows the data and code modes."""
+
+from typing import Any
+
+from ditto_cli._presenter import Demo, Presenter, ResultView, StepName
+from ditto_runtime import Stage
+
+# By a stage's key without its numbers, since one Graph serves several steps.
+_STEPS = {
+    "restore": StepName("Restore"),
+    "material": StepName("Material"),
+    "context-plan": StepName("Context"),
+    **dict.fromkeys(("plan", "read-plan"), StepName("Plan", repairable=True)),
+    "lookup": StepName("Plan", repairable=True, is_lookup=True),
+    **dict.fromkeys(("execute", "execute-given", "check", "check-given"), StepName("Execute")),
+    **dict.fromkeys(
+        ("evidence", "context-explain", "explain", "verify"), StepName("Explain", repairable=True)
+    ),
+    **dict.fromkeys(("amend-plan", "amend-explain", "forget-plan", "forget-explain"), StepName(None)),
+    "save-outcome": StepName(None),
+    **dict.fromkeys(("publish", "deliver"), StepName("Deliver")),
+}
+
+
+def _name_step(stage: Stage) -> StepName | None:
+    if not stage.graph.startswith(("ditto.stage.", "ditto.analysis.")):
+        return None
+    return _STEPS.get(stage.key.rstrip("-0123456789"))
+
+
+def _load_result_view() -> ResultView[Any]:
+    from ditto_workflows.analysis import Result
+
+    from ._run import show_result
+
+    return ResultView(Result, show_result)
+
+
+def _load_demos() -> list[Demo]:
+    from ._demos import DEMOS
+
+    return DEMOS
+
+
+PRESENTER = Presenter(
+    result_fields=("mode", "report"), result_view=_load_result_view, name_step=_name_step, demos=_load_demos
+)

@@ -22,8 +22,8 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
     if isinstance(sql := report.plan.arguments.get("sql"), str):
         parameters = report.plan.arguments.get("parameters")
         out.say()
-        out.paragraph(f"{sql.strip()}  -- {_short(parameters)}" if parameters else sql.strip(), "dim")
-    _show_value(out, _gist(report.outcome.tool, report.outcome.result))
+        out.paragraph(f"{sql.strip()}  -- {_clipped(parameters)}" if parameters else sql.strip(), "dim")
+    _show_value(out, _main_figures(report.outcome.tool, report.outcome.result))
     for file in report.outcome.files:
         if file.file.endswith((".diff", ".patch")) and file.bytes <= _DIFF_BYTES:
             _show_diff(out, (await artifacts.get(file.sha256)).decode(errors="replace"))
@@ -31,18 +31,14 @@ async def show_report(out: Output, report: Report, artifacts: Artifacts) -> None
     if len(reading) > _NOTES + 1:  # Counting one note would take the line that shows it.
         reading[_NOTES:] = [f"The report has {len(reading) - _NOTES} more notes."]
     limitations = report.interpretation.limitations if report.interpretation else ()
-    scripted = any(author.scripted for author in report.authors)
-    _bullets(
-        out,
-        [
-            *[(note, "yellow") for note in report.outcome.notes],
-            *[(note, "dim") for note in (*limitations, *reading)],
-            *[("The model was scripted.", "yellow")] * scripted,
-        ],
-    )
+    notes = [(note, "yellow") for note in report.outcome.notes]
+    notes += [(note, "dim") for note in (*limitations, *reading)]
+    if any(author.scripted for author in report.authors):
+        notes.append(("The model was scripted.", "yellow"))
+    _bullets(out, notes)
 
 
-def _gist(tool: str, result: Any) -> Any:
+def _main_figures(tool: str, result: Any) -> Any:
     """Leave logs, hashes and second views of the same figures to the report."""
     if not isinstance(result, dict):
         return result
@@ -69,12 +65,12 @@ def _show_value(out: Output, value: Any) -> None:
     """Print JSON data: lists of records and `columns` with `rows` as tables, and the rest as named values."""
     facts: list[tuple[str, Any]] = []
     tables: list[tuple[str, list[str], list[list[Any]]]] = []
-    _sort(value, "", facts, tables)
+    _collect_tables(value, "", facts, tables)
     for name, columns, rows in tables:
         out.say()
         if name:
             out.say(name, "bold")
-        out.table(columns[:_COLUMNS], [[_short(cell) for cell in row[:_COLUMNS]] for row in rows[:_ROWS]])
+        out.table(columns[:_COLUMNS], [[_clipped(cell) for cell in row[:_COLUMNS]] for row in rows[:_ROWS]])
         for shown, found, what in ((_ROWS, len(rows), "rows"), (_COLUMNS, len(columns), "columns")):
             if found > shown:
                 out.say(f"Showing {shown} of {found:,} {what}.", "dim")
@@ -84,7 +80,7 @@ def _show_value(out: Output, value: Any) -> None:
         out.say()
         out.grid(
             [
-                [[(name or "result", "dim")], "null" if fact is None else str(_short(fact))]
+                [[(name or "result", "dim")], "null" if fact is None else str(_clipped(fact))]
                 for name, fact in facts[: 2 * _ROWS]
             ]
         )
@@ -122,19 +118,19 @@ def _bullets(out: Output, lines: Sequence[Part]) -> None:
         out.grid([[[("•", "dim")], [line]]], gap=1)
 
 
-def _sort(value: Any, name: str, facts: list[Any], tables: list[Any]) -> None:
+def _collect_tables(value: Any, name: str, facts: list[Any], tables: list[Any]) -> None:
     if _is_grid(value):
         tables.append((name, value["columns"], value["rows"]))
         # The notes say when a result is truncated.
-        told = ("columns", "rows", "row_count", "truncated", "csv_truncated")
-        value = {key: item for key, item in value.items() if key not in told}
+        shown = ("columns", "rows", "row_count", "truncated", "csv_truncated")
+        value = {key: item for key, item in value.items() if key not in shown}
     if isinstance(value, dict):
         for key, item in value.items():
-            _sort(item, f"{name}.{key}" if name else key, facts, tables)
+            _collect_tables(item, f"{name}.{key}" if name else key, facts, tables)
     elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         if any(_holds_table(item) for item in value):
             for index, item in enumerate(value):
-                _sort(item, f"{name}[{index}]", facts, tables)
+                _collect_tables(item, f"{name}[{index}]", facts, tables)
         else:
             columns = list(dict.fromkeys(key for item in value for key in item))
             tables.append((name, columns, [[item.get(key) for key in columns] for item in value]))
@@ -157,7 +153,7 @@ def _holds_table(record: dict[str, Any]) -> bool:
     return _is_grid(record) or ("columns" in record and any(isinstance(item[0], dict) for item in lists))
 
 
-def _short(value: Any) -> Any:
+def _clipped(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
         value = json.dumps(value, ensure_ascii=False)
     if isinstance(value, str) and len(value) > _CELL_CHARACTERS:

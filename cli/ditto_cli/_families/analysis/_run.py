@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ditto_activities import export_files, store_source
 from ditto_cli._options import Payload
-from ditto_cli._output import Output
-from ditto_cli._results import default_folder, located, name_report
-from ditto_runtime import Artifacts, DittoError
+from ditto_cli._presenter import ResultContext
+from ditto_cli._results import name_report, with_paths
+from ditto_cli._session import Session
+from ditto_runtime import DittoError
 from ditto_workflows.analysis import Mode, Request, Result, Source
 
 from ._display import show_report
-
-if TYPE_CHECKING:
-    from ._session import Session
 
 
 def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
@@ -28,7 +26,7 @@ def draft_request(mode: Mode, paths: Sequence[Path], **fields: Any) -> Request:
 
 
 async def analyse(
-    session: "Session",
+    session: Session,
     mode: Mode,
     paths: Sequence[Path],
     request: Request,
@@ -39,12 +37,12 @@ async def analyse(
     result = await session.run(
         mode.run, request.model_copy(update={"sources": sources}), stop_after=stop_after
     )
-    folder = folder or default_folder(session.settings, session.flags.tenant, session.flags.id)
-    return await present(session.out, result, session.artifacts, folder)
+    return await show_result(session.result_context(folder), result)
 
 
-async def present(out: Output, result: Result, artifacts: Artifacts, folder: Path) -> Payload:
+async def show_result(context: ResultContext, result: Result) -> Payload:
     """Export the files, print the report, and give the task's JSON."""
+    out, artifacts, folder = context.out, context.artifacts, context.folder
     report = await result.report.load(artifacts)
     try:
         await export_files(result.files, artifacts, folder)
@@ -63,5 +61,5 @@ async def present(out: Output, result: Result, artifacts: Artifacts, folder: Pat
         "outcome": report.outcome,
         "interpretation": report.interpretation,
         "notes": report.notes,
-        "files": located(result.files, folder),
+        "files": with_paths(result.files, folder),
     }

@@ -9,6 +9,7 @@ from collections.abc import Awaitable
 from concurrent.futures import Future
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from ditto_cli._asks import describe_ask
 from ditto_cli._lines import Line
 from ditto_cli._options import Payload
 from ditto_cli._output import dittoctl
-from ditto_cli._results import default_folder, located
+from ditto_cli._results import with_paths
 from ditto_cli._session import Session
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
@@ -43,7 +44,7 @@ class Chat:
         self.out = session.out
         self._typing: asyncio.Task[str | None] | None = None
         self.out.if_interrupted = f"Conversation {flags.id} is kept. Run the command again to go on."
-        self._folder = (self.folder or default_folder(session.settings, flags.tenant, flags.id)).absolute()
+        self._folder = session.result_context(self.folder).folder.absolute()
         model = None if session.scripted else flags.model
         self.conversation = Conversation(
             session.ditto, self.application, flags.id, self.setup, model=model, layout=flags.layout
@@ -62,7 +63,7 @@ class Chat:
         return {
             "task_id": state.id,
             **state.model_dump(mode="json", exclude={"id"}),
-            "files": located(state.files, self._folder),
+            "files": with_paths(state.files, self._folder),
             "directory": str(self._folder),
         }
 
@@ -161,7 +162,7 @@ class Chat:
             return
         reason = f" ({state.reason})" if state.reason and state.status not in _WAITING else ""
         heading = f"{view.kind.replace('_', ' ')}{reason}"
-        details = f"  revision {view.revision}{', scripted model' * state.scripted}"
+        details = f"  revision {view.revision}{', scripted model' if state.scripted else ''}"
         out.say()
         out.say([(heading, f"bold {_STYLES.get(view.kind, 'yellow')}"), (details, "dim")])
         if view.analysis and view.kind not in ("answered", "cancelled"):
@@ -180,7 +181,7 @@ class Chat:
 async def _read_line() -> str | None:
     """Read with line editing, in a thread, since a worker may be running on this event loop."""
     with suppress(ImportError):
-        import readline  # noqa: F401 - importing it is what gives input() its line editing
+        import_module("readline")  # Gives input() its line editing. Not at the top: it may write to stdout.
     line: Future[str | None] = Future()
     line.set_running_or_notify_cancel()
 

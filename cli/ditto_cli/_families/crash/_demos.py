@@ -5,8 +5,8 @@ from typing import cast
 
 from ditto_activities import Settings
 from ditto_cli._connect import silence_temporal
-from ditto_cli._demos import Demo, DemoCall
 from ditto_cli._options import Payload
+from ditto_cli._presenter import Demo, DemoCall
 from ditto_dev import CrashPoint, WorkerProcess
 from ditto_dev._connection import own_queue
 from ditto_dev._demos._crash import SCENARIOS, PaymentService, Refund, Refunding, RefundLoop

@@ -1,20 +1,19 @@
 """The `job-recovery` demo."""
 
 from ditto_activities import set_job_policy
-from ditto_cli._demos import Demo, DemoCall
 from ditto_cli._options import Payload
-from ditto_cli._results import default_folder
+from ditto_cli._presenter import Demo, DemoCall
 from ditto_cli._session import task_session
 from ditto_dev._demos._jobs import SCENARIOS, failed_job
 from ditto_dev._job_script import recover_job
 from ditto_workflows.jobs import JobPolicy, JobRecovery
 
-from ._result import present_job
+from ._result import show_result
 
 
 async def _run(call: DemoCall) -> Payload:
     out, id, tenant, scenario = call.out, call.flags.id, call.flags.tenant, call.scenario or SCENARIOS[0]
-    async with task_session(out, call.flags, script=recover_job) as session:
+    async with task_session(out, call.flags, script=recover_job, presenters=call.presenters) as session:
         with failed_job(session.settings.home / "job-service" / tenant / id, scenario, id) as (
             service,
             request,
@@ -25,8 +24,7 @@ async def _run(call: DemoCall) -> Payload:
             result = await session.run(JobRecovery.run, request)
         posts, retries = service.count("POST", "/retry"), service.state()["retries"]
         count = f"The service's own count: POST /retry received {posts}, retries applied {retries}."
-        folder = call.folder or default_folder(session.settings, tenant, id)
-        payload = await present_job(out, result, session.artifacts, folder, count)
+        payload = await show_result(session.result_context(call.folder), result, count)
     return {**payload, "service": {"scenario": scenario, "posts": posts, "retries": retries}}
 
 

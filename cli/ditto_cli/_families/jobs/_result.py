@@ -1,19 +1,15 @@
 """Presents a job recovery."""
 
-from pathlib import Path
-
 from ditto_activities import export_files
 from ditto_cli._options import Payload
-from ditto_cli._output import Output
-from ditto_cli._results import located, name_report
-from ditto_runtime import Artifacts
+from ditto_cli._presenter import ResultContext
+from ditto_cli._results import name_report, with_paths
 from ditto_workflows.jobs import JobResult
 
 
-async def present_job(
-    out: Output, result: JobResult, artifacts: Artifacts, folder: Path, remark: str = ""
-) -> Payload:
+async def show_result(context: ResultContext, result: JobResult, remark: str = "") -> Payload:
     """Export a job recovery's files, print its calls and summary, and give the task's JSON."""
+    out, artifacts, folder = context.out, context.artifacts, context.folder
     report = await result.report.load(artifacts)
     await export_files(result.files, artifacts, folder)
     rows = [
@@ -34,5 +30,5 @@ async def present_job(
     return {
         "task_id": result.task_id,
         **report.model_dump(mode="json", exclude={"format", "request_id"}),
-        "files": located(result.files, folder),
+        "files": with_paths(result.files, folder),
     }

@@ -2,19 +2,20 @@
 
 from functools import partial
 
-from ditto_cli._demos import Demo, DemoCall
 from ditto_cli._options import Payload
+from ditto_cli._presenter import Demo, DemoCall
 from ditto_cli._session import task_session
 from ditto_dev._demos._conversation import DIALOGUES, analyse
 from ditto_workflows.release import RELEASE
 
 from ..conversation._chat import Chat
 from ..conversation._setup import make_setup
+from ._source import pin_source
 
 
 async def _run(mode: str, call: DemoCall) -> Payload:
     async with task_session(call.out, call.flags, script=analyse) as session:
-        setup = await make_setup(RELEASE, None, {"mode": mode}, (), session.artifacts)
+        setup = make_setup(RELEASE, {"mode": mode, "source": await pin_source(None, (), session.artifacts)})
         talk = Chat(session, RELEASE, setup, call.folder)
         for number, message in enumerate(DIALOGUES[mode].messages, 1):
             call.out.say(f"\n> {message}", "bold")
