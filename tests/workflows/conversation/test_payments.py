@@ -142,8 +142,10 @@ async def a_signal_beats_the_approval_behind_it(office):
     await talk.task.workflow.signal("ditto.approve", {"id": ask})
     state = await talk.resume()
     assert (state.status, state.reason, talk.paid) == ("cancelled", "CALLER_CANCELLED", [])
-    await talk.task.approve(await talk.claim("On second thought, do pay 400 EUR"))
-    assert ((await talk.resume()).status, talk.paid) == ("completed", [400])
+    await talk.claim("Or rather 300 EUR")
+    assert ((await talk.cancel()).status, await talk.asks()) == ("cancelled", ())
+    await talk.task.approve(await talk.claim("On second thought, do pay 300 EUR"))
+    assert ((await talk.resume()).status, talk.paid) == ("completed", [300])
 
 
 async def a_cancel_that_came_before_the_ask_withdraws_it(office):
@@ -236,7 +238,7 @@ async def an_approval_gets_past_those_who_wait(office):
     talk = office.open("approved")
     ask = await talk.claim("Claim 400 EUR")
     assert len(await crowd(talk, "ditto.resume", [{}] * 12)) == 5
-    patient = [asyncio.create_task(talk.resume()) for _ in range(12)]
+    patient = [asyncio.create_task(talk.resume()) for _ in range(30)]
     await talk.task.approve(ask)
     assert ({state.status for state in await asyncio.gather(*patient)}, talk.paid) == ({"completed"}, [400])
 

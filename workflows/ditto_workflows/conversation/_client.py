@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 from temporalio.client import (
@@ -13,6 +14,7 @@ from temporalio.client import (
     WorkflowQueryFailedError,
     WorkflowQueryRejectedError,
     WorkflowUpdateFailedError,
+    WorkflowUpdateStage,
 )
 from temporalio.common import QueryRejectCondition, WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError
@@ -37,6 +39,8 @@ _PASSING = (
 )
 """The run was closing as the update arrived, its workflow task is being tried again, or 10 others are in flight."""
 _LONGEST_PAUSE_SECONDS = 5.0
+_OFFERING: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
+"""A process offers a workflow one update at a time. A burst past Temporal's limit aborts those under it too."""
 
 
 class Conversation:
@@ -101,7 +105,17 @@ class Conversation:
 
         Work that has begun is stopped only at an ask, which is withdrawn. The view lists the effects that it had.
         """
-        return await self._turn(CANCEL, self._command(Cancel), None, True)
+        try:  # A signal, since no number of updates can hold one up.
+            await self._ditto.client.start_workflow(
+                self._application.run,
+                self._task,
+                start_signal=CANCEL,
+                start_signal_args=[self._command(Cancel)],
+                **self._start_options(),
+            )
+        except RPCError as error:
+            raise _unserved(error) from error
+        return await self.resume()
 
     async def resume(self) -> State:
         """Finish whatever is left of the current revision."""
@@ -149,20 +163,25 @@ class Conversation:
 
     async def _update(self, name: str, command: Command, update_id: str | None = None) -> State:
         ditto, update_id = self._ditto, update_id or uuid.uuid4().hex
+        offering = _OFFERING.setdefault(
+            (asyncio.get_running_loop(), self._handle.workflow.id), asyncio.Lock()
+        )
         attempt, pause = 0, 0.25
         while True:
             start: WithStartWorkflowOperation[Any, Any] = WithStartWorkflowOperation(
-                self._application.run,
-                self._task,
-                id=self._handle.workflow.id,
-                task_queue=ditto.task_queue,
-                task_timeout=_WORKFLOW_TASK_TIMEOUT,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                self._application.run, self._task, **self._start_options()
             )
             try:
-                state: State = await ditto.client.execute_update_with_start_workflow(
-                    name, command, id=update_id, start_workflow_operation=start, result_type=State
-                )
+                async with offering:
+                    update = await ditto.client.start_update_with_start_workflow(
+                        name,
+                        command,
+                        id=update_id,
+                        start_workflow_operation=start,
+                        wait_for_stage=WorkflowUpdateStage.ACCEPTED,
+                        result_type=State,
+                    )
+                state: State = await update.result()
                 return state
             except WorkflowUpdateFailedError as error:
                 if not _has_no_room(error):
@@ -171,11 +190,18 @@ class Conversation:
                 await asyncio.sleep(random.uniform(pause / 2, pause))
             except RPCError as error:
                 attempt += 1
-                if error.status not in _PASSING or attempt == _ATTEMPTS:
-                    raise DittoError(
-                        "TEMPORAL_ERROR", f"Temporal did not serve the request: {error}"
-                    ) from error
+                is_passing = error.status in _PASSING or "update was aborted" in error.message
+                if not is_passing or attempt == _ATTEMPTS:
+                    raise _unserved(error) from error
                 await asyncio.sleep(attempt / 2)
+
+    def _start_options(self) -> dict[str, Any]:
+        return {
+            "id": self._handle.workflow.id,
+            "task_queue": self._ditto.task_queue,
+            "task_timeout": _WORKFLOW_TASK_TIMEOUT,
+            "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
+        }
 
     async def _explained(self, error: DittoError, start: WithStartWorkflowOperation[Any, Any]) -> DittoError:
         """Give the workflow's own failure, where Temporal only says that it ended before it answered."""
@@ -186,6 +212,10 @@ class Conversation:
                 error = DittoError.of(ended)
         is_other_workflow = "expected but not found" in error.message
         return conflict(self.id) if is_other_workflow or error.code == "TASK_CONFLICT" else error
+
+
+def _unserved(error: RPCError) -> DittoError:
+    return DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}")
 
 
 def _has_no_room(error: WorkflowUpdateFailedError) -> bool:
