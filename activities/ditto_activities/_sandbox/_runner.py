@@ -5,6 +5,7 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -113,9 +114,9 @@ class Sandbox:
         return self.settings.model_dump(exclude={"engine", "image", "base_image"})
 
     def _docker(self) -> Engine:
-        from ._docker import Docker
-
-        return Docker(self.settings)
+        # Loaded on first use, since the Docker SDK is slow to import.
+        engine: Engine = import_module("._docker", __package__).Docker(self.settings)
+        return engine
 
     def _engine(self) -> Engine:
         with self._choosing:

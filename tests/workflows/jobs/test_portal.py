@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ditto_activities._families.jobs._browser import visit_portal
 from ditto_activities._families.jobs._case import Case
 from ditto_activities._families.jobs._proof import total_cents
 from ditto_activities._families.jobs._service import State, ask
+from ditto_activities._families.jobs._tools import load_browser
 from ditto_runtime import DittoError, ToolError
 from ditto_workflows.jobs import JobRequest
 from tests.workflows.jobs.browser import require_browser
@@ -96,7 +96,7 @@ async def test_the_browser_only_reads_and_only_from_the_origin():
             "/download": (200, {"content-disposition": "attachment"}, "the bytes"),
         }
         with site(pages) as (origin, seen):
-            visit = await visit_portal(case_at(origin))
+            visit = await load_browser().visit_portal(case_at(origin))
     assert visit.download == b"the bytes"
     assert seen_by_other == []
     assert "GET /moved" in seen and "POST /retry" not in seen
@@ -106,12 +106,12 @@ async def test_a_missing_browser_or_extra_is_named(monkeypatch, tmp_path):
     require_browser()
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
-    with site({}) as (origin, _):
-        with pytest.raises(DittoError, match="playwright install chromium"):
-            await visit_portal(case_at(origin))
-        monkeypatch.setitem(sys.modules, "playwright.async_api", None)
-        with pytest.raises(DittoError, match=r"ditto-runtime\[browser\]"):
-            await visit_portal(case_at(origin))
+    with site({}) as (origin, _), pytest.raises(DittoError, match="playwright install chromium"):
+        await load_browser().visit_portal(case_at(origin))
+    monkeypatch.delitem(sys.modules, load_browser().__name__)
+    monkeypatch.setitem(sys.modules, "playwright.async_api", None)
+    with pytest.raises(DittoError, match=r"ditto-runtime\[browser\]"):
+        load_browser()
 
 
 @given(st.integers(1, 10**8), st.integers(1, 10**8), st.integers(-2, 2), st.sampled_from(["\n", "\r\n"]))

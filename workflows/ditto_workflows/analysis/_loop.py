@@ -1,7 +1,7 @@
 """The Loop of every mode: Restore, Material, Context, Plan, Execute, Explain and Deliver."""
 
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import JsonValue
 
@@ -13,15 +13,12 @@ from .._stages import ToolName
 from . import _graphs as graphs
 from . import _prompts as prompts
 from ._contracts import Executed, Explained, Explanation, Planned, Proposal, Publication
+from ._definition import MAX_LOOKUPS, ModeDefinition
 from ._interpretation import Interpretation
 from ._request import Plan, Request
 from ._shapes import Author, Check, Material, Outcome, Result
 
-if TYPE_CHECKING:
-    from ._mode import Mode
-
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
-MAX_LOOKUPS = 16
 _MAX_TOKENS = 12288
 _UNSTUCK = 0.7
 """The temperature for a model that has repeated a refused reply, as it would again at 0."""
@@ -31,7 +28,7 @@ _INTERPRETATION_SCHEMA = Interpretation.model_json_schema()
 class Analysis:
     """One run of one task. A stage that an earlier run saved is not done again, but delivery checks it again."""
 
-    def __init__(self, mode: "Mode", task: Task[Request]) -> None:
+    def __init__(self, mode: ModeDefinition, task: Task[Request]) -> None:
         self.mode, self.task_id = mode, task.id
         self.request = mode._prepare(task.input)
         self.loop = Loop(task, checkpoints=CHECKPOINTS)
@@ -242,7 +239,7 @@ class _Exchange:
         await self._loop.run(graphs.forget, tuple(self._replies), key=f"forget-{self._stage}")
 
 
-def _is_correctable(error: DittoError, mode: "Mode") -> bool:
+def _is_correctable(error: DittoError, mode: ModeDefinition) -> bool:
     return lookup(error.code).correctable or error.code in mode.correctable
 
 

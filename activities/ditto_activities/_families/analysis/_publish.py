@@ -15,6 +15,7 @@ from ditto_workflows.analysis._shapes import Delivered
 from ._stages import problems
 from ._work import HOUR
 from .data._tools import REPEATABLE
+from .report._document import embedded_files
 from .report._files import RESULT, report_files
 
 _SUMMARY_IN_HISTORY = 2000
@@ -69,8 +70,6 @@ async def _remake_lost_files(of: Check, outcome: Outcome, context: ToolContext) 
 
 
 async def _write(report: Report, artifacts: Artifacts) -> Result:
-    from .report._document import embedded_files
-
     contents = {file.file: await artifacts.get(file.sha256) for file in embedded_files(report)}
     written = await asyncio.to_thread(report_files, report, contents)
     stored = {name: await File.put(artifacts, name, data) for name, data in written.items()}

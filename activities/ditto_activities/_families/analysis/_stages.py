@@ -26,6 +26,8 @@ from ditto_workflows.analysis._contracts import (
 
 from ._work import HOUR
 from .code._project import open_project
+from .code.repository import source_lines
+from .evidence import catalog, check_interpretation, render_catalog
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -49,8 +51,6 @@ async def read_plan(proposal: Proposal, context: ToolContext) -> Planned:
 
 @tool(EVIDENCE, effect="read", controller_only=True)
 async def evidence(executed: Executed, context: ToolContext) -> str:
-    from .evidence import catalog, render_catalog
-
     with intact("outcome"):
         plan = await executed.plan.load(context.artifacts)
         outcome = await executed.outcome.load(context.artifacts)
@@ -75,8 +75,6 @@ async def problems(
 
     A review may end without an issue, unless the outcome's evidence has `fault_found`.
     """
-    from .evidence import check_interpretation
-
     with intact("outcome"):
         outcome = await of.outcome.load(context.artifacts)
     with intact("snapshot"):
@@ -92,8 +90,6 @@ async def problems(
 
 
 def source_text(folder: Path, path: str) -> str | None:
-    from .code.repository import source_lines
-
     try:
         # A lone carriage return ends no line in what the model was shown.
         return "\n".join(source_lines(folder, path)).replace("\r", " ")

@@ -4,15 +4,13 @@ import asyncio
 import os
 import shutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+from playwright.async_api import Browser, BrowserType, Error, Route, async_playwright
 
 from ditto_runtime import DittoError, ToolError
 
 from ._case import Case
 from ._service import MAX_BYTES, send
-
-if TYPE_CHECKING:
-    from playwright.async_api import Browser, BrowserType, Route
 
 _ACTION_SECONDS = 10
 _PAGE_BYTES = 10_000_000
@@ -34,12 +32,6 @@ class Visit:
 
 
 async def visit_portal(case: Case) -> Visit:
-    try:
-        from playwright.async_api import Error, async_playwright
-    except ImportError:
-        raise DittoError(
-            "MISSING_DEPENDENCY", "Browser delivery needs Playwright: pip install 'ditto-runtime[browser]'."
-        ) from None
     refused: list[str] = []
     async with async_playwright() as playwright:
         try:

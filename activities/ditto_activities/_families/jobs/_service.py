@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+import httpx
 from pydantic import BaseModel, ValidationError
 
 from ditto_runtime import DittoError, ToolError
@@ -81,8 +82,6 @@ async def send(
     max_bytes: int = MAX_BYTES,
 ) -> Response:
     """Send one request to a path of the permitted origin, and follow no redirect."""
-    import httpx
-
     assert target.startswith("/")
     origin, seconds, path = case.request.origin, case.request.http_timeout_seconds, target.partition("?")[0]
     own = {"idempotency-key": case.context.task_id, "accept-encoding": "identity"}
@@ -109,6 +108,4 @@ async def send(
 @functools.cache
 def _trust() -> ssl.SSLContext:
     """Load the certificate authorities once. It takes longer than a request."""
-    import httpx
-
     return httpx.create_ssl_context()

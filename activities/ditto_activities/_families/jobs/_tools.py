@@ -3,14 +3,15 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from ditto_activities._engine._parts import read_text
-from ditto_runtime import Absent, Applied, ToolContext, ToolError, tool
+from ditto_runtime import Absent, Applied, DittoError, ToolContext, ToolError, tool
 
-from ._browser import visit_portal
 from ._case import Case
 from ._evidence import Observed, record, recorded
 from ._proof import total_cents
@@ -86,13 +87,23 @@ async def job_result(job_id: str, context: ToolContext) -> Observed:
 async def job_result_browser(job_id: str, context: ToolContext) -> Observed:
     """Download and check the CSV of a completed job, through the portal in a browser."""
     case = await Case.for_call(context, "job_result_browser", job_id)
-    visit = await visit_portal(case)
+    visit = await load_browser().visit_portal(case)
     data = _result(case, visit.download.decode(errors="replace"))
     data["files"] = {
         "download.csv": (await context.artifacts.put(visit.download, "text/csv")).sha256,
         "browser.png": (await context.artifacts.put(visit.screenshot, "image/png")).sha256,
     }
     return await _record(case, "job_result_browser", data)
+
+
+def load_browser() -> ModuleType:
+    """Import on first use, since Playwright is an optional extra."""
+    try:
+        return import_module("._browser", __package__)
+    except ImportError:
+        raise DittoError(
+            "MISSING_DEPENDENCY", "Browser delivery needs Playwright: pip install 'ditto-runtime[browser]'."
+        ) from None
 
 
 async def _record(case: Case, name: str, data: dict[str, Any]) -> Observed:

@@ -6,8 +6,9 @@ The run is part of the material so that it happens once, before any model call, 
 import asyncio
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ditto_activities._publishing._integrity import file_sha256
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Job, Material, Outcome, Snapshots
 from ditto_workflows.analysis._code._contracts import (
@@ -20,9 +21,10 @@ from ditto_workflows.analysis._code._contracts import (
 
 from .._work import HOUR
 from ._project import gather, open_project
-
-if TYPE_CHECKING:
-    from ._trial import Trial
+from ._trial import Trial, run_tests
+from .repository import Protection, prepare_test_command
+from .repository._paths import list_files
+from .repository._text import load_text
 
 UNDER_A_DAY = 23 * HOUR
 """The sandbox has a time limit of its own, which the operator can raise."""
@@ -65,8 +67,6 @@ async def repository_tests(job: Job[NoArguments], context: ToolContext) -> Outco
 
 
 async def load_baseline(material: Material, context: ToolContext) -> "Trial":
-    from ._trial import Trial
-
     return Trial.model_validate_json(await context.artifacts.get(material.stored["baseline"]))
 
 
@@ -78,9 +78,6 @@ def doubts(trial: "Trial", subject: str) -> list[str]:
 
 
 async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
-    from ._trial import Trial, run_tests
-    from .repository import Protection, prepare_test_command
-
     options, artifacts = CodeOptions.model_validate(snapshots.request.options), context.artifacts
     material, folder = await gather(snapshots, context)
     try:
@@ -144,11 +141,6 @@ def _describe(trial: "Trial") -> str:
 
 
 def _contents(folder: Path) -> dict[str, Any]:
-    from ditto_activities._publishing._integrity import file_sha256
-
-    from .repository._paths import list_files
-    from .repository._text import load_text
-
     paths = list_files(folder)
     readme = next((path for path in paths if re.fullmatch(r"(?i)readme(\.\w+)?", path)), None)
     text = load_text(folder / readme) if readme else None

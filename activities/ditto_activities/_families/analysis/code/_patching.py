@@ -2,7 +2,7 @@
 
 import asyncio
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ditto_runtime import ToolContext, ToolError, tool
 from ditto_workflows import File
@@ -11,9 +11,8 @@ from ditto_workflows.analysis._code._contracts import CHANGED, CODE_PATCH, CodeO
 
 from ._baseline import MAX_FILES, UNDER_A_DAY, doubts, load_baseline
 from ._project import open_project
-
-if TYPE_CHECKING:
-    from ._trial import Trial
+from ._trial import Trial, run_tests
+from .repository import Patch, Protection, apply_edits, judge, prepare_test_command
 
 _PROBLEMS_SHOWN = 4000
 _FIXED_SHOWN = 40
@@ -26,9 +25,6 @@ _APPLYING = (
 @tool(CODE_PATCH, effect="read", timeout=UNDER_A_DAY)
 async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
     """Edit a copy of the project, and run its tests in the sandbox."""
-    from ._trial import run_tests
-    from .repository import Patch, Protection, apply_edits, prepare_test_command
-
     options, artifacts = CodeOptions.model_validate(job.request.options), context.artifacts
     before = await load_baseline(job.material, context)
     folder = await open_project(job.material, context)
@@ -92,8 +88,6 @@ async def code_changed(check: Check, context: ToolContext) -> None:
 
 
 def _judge(before: "Trial", after: "Trial", context: ToolContext) -> None:
-    from .repository import judge
-
     ending = f"\nThe output ends:\n{after.tail}" if after.tail else ""
     if after.error:
         raise ToolError(

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
 from ditto_workflows.analysis import Job, Outcome
@@ -11,9 +11,8 @@ from ditto_workflows.analysis._code._contracts import FIND, READ, REPOSITORY_SEA
 
 from .._work import HOUR
 from ._project import MAP_CHARACTERS, open_project
-
-if TYPE_CHECKING:
-    from .repository import SearchResult
+from .repository import SearchResult, file_map, read_file, search
+from .repository._paths import locate
 
 T = TypeVar("T")
 
@@ -74,8 +73,6 @@ async def _looking(work: Callable[[], T]) -> T:
 
 
 def _search(folder: Path, asked: Search, limit: int) -> "SearchResult":
-    from .repository import search
-
     return search(folder, asked.query, regex=asked.regex, glob=asked.glob, limit=limit)
 
 
@@ -86,9 +83,6 @@ def _nothing(found: "SearchResult") -> str:
 
 
 def _read(folder: Path, asked: Read) -> str:
-    from .repository import file_map, read_file
-    from .repository._paths import locate
-
     path, found = locate(folder, asked.path) if asked.path.strip("./") else (".", folder)
     if found.is_dir():
         return f"=== {path}/\n{file_map(found, MAP_CHARACTERS)}"

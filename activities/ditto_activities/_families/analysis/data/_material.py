@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from ditto_activities._engine._json_schema import Schema
@@ -12,6 +14,9 @@ from ditto_workflows.analysis._data._modes import RAW_TABLES
 from ditto_workflows.analysis._data._query import TABLES
 
 from .._work import HOUR, fetch
+from .sql import describe
+from .sql._schema import open_snapshot, quote, read_tables
+from .tables import load_tables
 
 _SPELLING_CELLS = 500_000
 _SPELLINGS_PER_COLUMN = 12
@@ -39,9 +44,6 @@ async def raw_tables(snapshots: Snapshots, context: ToolContext) -> Material:
 
 
 async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, demand: str = "") -> Material:
-    from .sql import describe
-    from .tables import load_tables
-
     for source in snapshots.sources:
         if source.kind == "folder":
             raise DittoError("SOURCE_UNREADABLE", f"{source.name} is a folder. Name the data files in it.")
@@ -68,11 +70,6 @@ async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, de
 
 def _spellings(database: Path) -> str:
     """Show one cell for each pattern of digits, letters and signs. The commonest values hide the dirty ones."""
-    import sqlite3
-    from contextlib import suppress
-
-    from .sql._schema import open_snapshot, quote, read_tables
-
     lines = ["\n\nOne example of each way in which cells are written:"]
     with open_snapshot(database) as db:
         columns = [(t.name, c.name) for t in read_tables(db) if not t.is_view for c in t.columns]

@@ -1,6 +1,7 @@
 """The result of `exploration`."""
 
 import sqlite3
+from importlib import import_module
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,6 @@ def profile(database: Path, _: Profile, folder: Path, cancelled: Cancelled = Non
 
 
 def _describe(db: sqlite3.Connection, found: Table, notes: list[str]) -> dict[str, Any]:
-    from ._correlations import correlate
-
     name = quote(found.name)
     (rows,) = db.execute(f"SELECT count(*) FROM {name} NOT INDEXED").fetchone()
     columns = [{"name": c.name, **describe_column(db, name, quote(c.name), rows)} for c in found.columns]
@@ -67,7 +66,8 @@ def _describe(db: sqlite3.Connection, found: Table, notes: list[str]) -> dict[st
         notes.append(
             f"{found.name}: only the first {MAX_CORRELATED} of {len(numeric)} numeric columns are correlated."
         )
-    correlations = correlate(db, name, numeric[:MAX_CORRELATED])
+    # Loaded on first use, so that a worker that never profiles does not hold numpy.
+    correlations = import_module("._correlations", __package__).correlate(db, name, numeric[:MAX_CORRELATED])
     if len(correlations) > MAX_CORRELATIONS:
         notes.append(
             f"{found.name}: only the strongest {MAX_CORRELATIONS} of {len(correlations):,} correlations are listed."

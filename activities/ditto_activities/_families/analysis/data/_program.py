@@ -14,16 +14,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
+from ditto_activities._sandbox import Sandbox
 from ditto_runtime import DittoError
 
 from ._answers import Cancelled, brief
 from .sql import Cell, QueryLimits, stream_query
 from .sql._schema import Table, open_snapshot, quote, read_tables
-
-if TYPE_CHECKING:
-    from ditto_activities._sandbox import Sandbox
 
 MAX_ROWS = 2_000_000
 MAX_INPUT_BYTES = 256 * 2**20

@@ -7,6 +7,10 @@ from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, m
 from ditto_workflows import File
 from ditto_workflows.analysis import Report
 
+from ._document import compose
+from ._html import render_html
+from ._markdown import render_markdown
+
 HTML, RESULT = "report.html", "result.json"
 RENDERER = "8a322f5fab82964c"
 
@@ -26,9 +30,5 @@ def report_files(report: Report, contents: Mapping[str, bytes]) -> dict[str, byt
 
 
 def pages(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
-    from ._document import compose
-    from ._html import render_html
-    from ._markdown import render_markdown
-
     document = compose(report, contents)
     return {MARKDOWN: render_markdown(document).encode(), HTML: render_html(document).encode()}

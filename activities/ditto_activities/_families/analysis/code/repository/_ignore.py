@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 # pathspec lets a pattern match everything below a matching folder, where git asks about one entry at a time:
 # after `*.log` and `!logs`, logs/a.log stays ignored. Ending both pattern and path in a name that no file
 # can have gives git's meaning.
@@ -19,8 +21,6 @@ class Glob:
     """
 
     def __init__(self, pattern: str) -> None:
-        from pathspec import GitIgnoreSpec
-
         self._folders_only = pattern.endswith("/")
         pattern = pattern.removesuffix("/")
         if not pattern.strip("/"):

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 MAX_TEXT_BYTES = 16 * 1024**2
 NOT_TEXT = f"binary, or larger than {MAX_TEXT_BYTES // 1024**2} MiB"
 
@@ -64,10 +66,7 @@ def _candidates(data: bytes) -> Iterator[tuple[bytes, str]]:
         yield b"", declared[1].decode()
     yield b"", "utf-8"
     # Western text has its accents one or two at a time, which is too little for detection to go on.
-    if re.search(rb"[\x80-\xff]{4}", data):
-        from charset_normalizer import from_bytes
-
-        if guess := from_bytes(data).best():
-            yield b"", guess.encoding
+    if re.search(rb"[\x80-\xff]{4}", data) and (guess := from_bytes(data).best()):
+        yield b"", guess.encoding
     yield b"", "cp1252"
     yield b"", "latin-1"

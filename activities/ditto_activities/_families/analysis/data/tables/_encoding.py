@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from ._limits import MAX_CELL_CHARS, MIB, ambiguous, shown, too_large, unreadable
 
 _BOMS = {
@@ -122,8 +124,6 @@ def _legacy_encoding(name: str, path: Path) -> str:
         )
     if scores[best] >= 0.75 and scores[best] - scores[second] >= 0.15:
         return best
-
-    from charset_normalizer import from_bytes
 
     guess = from_bytes(sample).best()
     raise ambiguous(

@@ -6,14 +6,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from xml.etree import ElementTree
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ._grid import Grid, Row
 from ._limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, MIB, shown, too_large, unreadable
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
 _ERROR_CELL = re.compile(rb'\st="e"')
@@ -29,8 +28,6 @@ def is_workbook(path: Path) -> bool:
 
 def read_workbook(name: str, path: Path, wanted: str | None, check: Callable[[], None]) -> Iterator[Grid]:
     """Yield the sheets one at a time, since each is held in memory whole."""
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     try:
         notes = _inspect(name, path, wanted, check) if zipfile.is_zipfile(path) else {}
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:

@@ -1,0 +1,99 @@
+"""The little that sets one data or code workflow apart from the others."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any, Literal
+
+from pydantic import BaseModel, create_model
+
+from ditto_runtime import DittoError, ToolContract
+
+from .._shapes import require_name
+from . import _prompts
+from ._request import Request
+from ._shapes import Check, Job, Material, Outcome, Snapshots
+
+MAX_LOOKUPS = 16
+
+
+@dataclass(frozen=True)
+class ModeDefinition:
+    """The fields of a `Mode`, and what the Loop derives from them."""
+
+    name: str
+    material: ToolContract[Snapshots, Material]
+    tool: ToolContract[Job[Any], Outcome]
+    """The tool that a plan calls. If its arguments have no fields, no model is asked for a plan."""
+    prompt: str
+    """Tells the model what the tool does, and how to use it well."""
+    lookups: Sequence[ToolContract[Job[Any], str]] = ()
+    """Tools that the model may use, 16 times, before it plans on `partial` material.
+
+    The docstring of each one's arguments tells the model what it does.
+    """
+    checks: Sequence[ToolContract[Check, None]] = ()
+    correctable: Collection[str] = ()
+    """More error codes that go back to the model."""
+    violations: Collection[str] = ()
+    """Codes that end the task at once and discard the plan, so that a re-run asks for another."""
+    instruction: str | None = None
+    """What is asked if the request does not say."""
+    guidance: str = ""
+    """More for the model that explains the outcome."""
+    reviews: bool = False
+    """The explanation sees the sources, and names issues in them."""
+    options: type[BaseModel] | None = None
+    """What `Request.options` may hold."""
+
+    def __post_init__(self) -> None:
+        require_name("Mode", self.name)
+        if self.name in ("agent", "job_recovery"):
+            raise ValueError(
+                f"Mode {self.name!r}: ditto.{self.name} is a bundled workflow. Choose another name."
+            )
+
+    def _needs_model(self, request: Request) -> bool:
+        return request.explain or (request.plan is None and self._takes_arguments)
+
+    def _prepare(self, request: Request) -> Request:
+        """Fill in the default instruction, and refuse what this mode cannot do."""
+        instruction = request.instruction or self.instruction
+        if instruction is None and request.plan is None:
+            raise DittoError("INVALID_INPUT", f"Mode {self.name} needs an instruction, or a plan.")
+        if request.plan is not None and request.plan.tool != self.tool.name:
+            raise DittoError("INVALID_INPUT", f"A plan for mode {self.name} must call {self.tool.name}.")
+        if unknown := request.options.keys() - (self.options.model_fields if self.options else ()):
+            raise DittoError("INVALID_INPUT", f"Mode {self.name} has no option {min(unknown)}.")
+        if self.options:
+            self.options.model_validate(request.options)
+        return request.model_copy(update={"instruction": instruction})
+
+    @cached_property
+    def _schemas(self) -> dict[bool, dict[str, Any]]:
+        """The schema of a plan, with the lookups and without."""
+        return {True: _plan_schema([self.tool, *self.lookups]), False: _plan_schema([self.tool])}
+
+    @property
+    def _lookups_prompt(self) -> str:
+        purposes = {tool.name: " ".join((_arguments(tool).__doc__ or "").split()) for tool in self.lookups}
+        return _prompts.lookups(purposes, MAX_LOOKUPS)
+
+    @property
+    def _takes_arguments(self) -> bool:
+        return bool(_arguments(self.tool).model_fields)
+
+
+def _arguments(tool: ToolContract[Job[Any], Any]) -> type[BaseModel]:
+    kind = tool.input_type.model_fields["arguments"].annotation
+    if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
+        raise TypeError(f"Tool {tool.name} must take a Job[Arguments], where Arguments is a pydantic model.")
+    return kind
+
+
+def _plan_schema(tools: Sequence[ToolContract[Job[Any], Any]]) -> dict[str, Any]:
+    literal: Any = Literal
+    names = literal[tuple(tool.name for tool in tools)]
+    arguments: Any = reduce(or_, map(_arguments, tools))
+    return create_model("Plan", tool=(names, ...), arguments=(arguments, ...)).model_json_schema()
