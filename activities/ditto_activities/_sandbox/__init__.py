@@ -1,7 +1,7 @@
 """Runs untrusted commands in Docker or bubblewrap, never on the host."""
 
 from .._engine._sandbox_settings import SandboxSettings
+from ._result import SandboxRun
 from ._runner import Sandbox
-from ._shapes import SandboxRun
 
 __all__ = ["Sandbox", "SandboxRun", "SandboxSettings"]

@@ -9,7 +9,7 @@ from ditto_runtime import ToolContext
 from .._engine._services import Services
 from .._engine._settings import Settings
 from ._runner import Sandbox
-from ._shapes import SandboxRun
+from ._result import SandboxRun
 
 
 def new_sandbox(settings: Settings) -> Sandbox:

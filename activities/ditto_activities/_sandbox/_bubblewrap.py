@@ -22,7 +22,8 @@ from ditto_runtime import DittoError
 from .._engine._programs import find_program
 from .._engine._sandbox_settings import MB, SandboxSettings
 from . import _host_view
-from ._shapes import NOBODY, SHARED_MEMORY_MB, STDERR, STDOUT, Limit
+from ._protocols import NOBODY, SHARED_MEMORY_MB, STDERR, STDOUT
+from ._result import Limit
 
 _WRITABLE = ("/work", "/tmp", "/dev/shm")
 

@@ -18,7 +18,8 @@ from ditto_runtime import DittoError
 
 from .._engine._sandbox_settings import MB, SandboxSettings
 from . import _images, _owners
-from ._shapes import NOBODY, SHARED_MEMORY_MB, Limit
+from ._protocols import NOBODY, SHARED_MEMORY_MB
+from ._result import Limit
 
 _REMOVAL_SECONDS = 60
 

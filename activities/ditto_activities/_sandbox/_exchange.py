@@ -16,7 +16,8 @@ from ditto_runtime._errors import disk_full
 from .._engine._sandbox_settings import MB, SandboxSettings
 from ._archives import TooMuch, pack, unpack
 from ._job import GRACE_SECONDS, Job
-from ._shapes import Cell, Engine, Limit, SandboxRun
+from ._protocols import Cell, Engine
+from ._result import Limit, SandboxRun
 from ._supervisor import SUPERVISOR
 from ._transcript import Transcript
 

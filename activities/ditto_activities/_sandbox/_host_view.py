@@ -7,7 +7,7 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-from ._shapes import NOBODY
+from ._protocols import NOBODY
 
 _TOOLS = "/opt/ditto"
 PATH = f"{_TOOLS}/bin:/usr/local/bin:/usr/bin:/bin"

@@ -16,7 +16,8 @@ from .._engine._threads import in_own_thread
 from ._bubblewrap import Bubblewrap
 from ._exchange import Exchange
 from ._job import Job
-from ._shapes import Engine, SandboxRun
+from ._protocols import Engine
+from ._result import SandboxRun
 
 _log = logging.getLogger(__name__)
 

@@ -3,7 +3,8 @@
 import re
 from typing import IO, Literal, cast
 
-from ._shapes import STDERR, Limit
+from ._protocols import STDERR
+from ._result import Limit
 
 _LINE_BYTES = 4096
 

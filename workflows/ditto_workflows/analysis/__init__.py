@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from ._code import CODE_MODES, PROJECT, PROJECT_LOOKUPS
 from ._data import DATA_MODES
 from ._interpretation import Interpretation
+from ._material import Material, Snapshots
 from ._mode import Mode
 from ._reading import ReadOptions
+from ._report import Report, Result
 from ._request import Plan, Request, Source
-from ._shapes import Check, Job, Material, Outcome, Report, Result, Snapshots
+from ._tool_io import Check, Job, Outcome
 
 MODES: Mapping[str, Mode] = {mode.name: mode for mode in [*DATA_MODES, *CODE_MODES]}
 """The bundled modes, by name."""

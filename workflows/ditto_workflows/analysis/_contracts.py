@@ -3,8 +3,10 @@
 from ditto_runtime import Artifact, Stored, ToolContract, Value
 
 from ._interpretation import Interpretation
+from ._material import Material, Snapshots
+from ._report import Author, Result
 from ._request import Plan, Request
-from ._shapes import Author, Check, Material, Outcome, Result, Snapshots
+from ._tool_io import Check, Outcome
 
 
 class Proposal(Value):

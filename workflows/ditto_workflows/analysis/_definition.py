@@ -12,8 +12,9 @@ from ditto_runtime import DittoError, ToolContract
 
 from .._shapes import require_name
 from . import _prompts
+from ._material import Material, Snapshots
 from ._request import Request
-from ._shapes import Check, Job, Material, Outcome, Snapshots
+from ._tool_io import Check, Job, Outcome
 
 MAX_LOOKUPS = 16
 

@@ -27,8 +27,9 @@ from ._contracts import (
     Proposal,
     Publication,
 )
+from ._material import Material
+from ._report import Author, Result
 from ._request import Request
-from ._shapes import Author, Material, Result
 
 _EVIDENCE_BYTES = 200_000
 

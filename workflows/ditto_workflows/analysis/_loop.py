@@ -15,8 +15,10 @@ from . import _prompts as prompts
 from ._contracts import Executed, Explained, Explanation, Planned, Proposal, Publication
 from ._definition import MAX_LOOKUPS, ModeDefinition
 from ._interpretation import Interpretation
+from ._material import Material
+from ._report import Author, Result
 from ._request import Plan, Request
-from ._shapes import Author, Check, Material, Outcome, Result
+from ._tool_io import Check, Outcome
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
 _MAX_TOKENS = 12288

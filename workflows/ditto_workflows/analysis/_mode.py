@@ -10,8 +10,8 @@ from .. import _stages
 from . import _graphs
 from ._definition import ModeDefinition
 from ._loop import Analysis
+from ._report import Result
 from ._request import Request
-from ._shapes import Result
 
 
 @dataclass(frozen=True)

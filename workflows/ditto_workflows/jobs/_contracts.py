@@ -3,8 +3,9 @@
 from ditto_runtime import Stored, ToolContract, Value
 
 from ..agent import Turn
+from ._claim import JobClaim
+from ._report import Counts, JobResult
 from ._request import JobRequest
-from ._shapes import Counts, JobClaim, JobResult
 
 
 class Verified(Value):

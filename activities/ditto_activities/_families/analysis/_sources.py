@@ -11,7 +11,7 @@ from ditto_runtime import Artifacts, DittoError, ToolContext, tool
 from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis import Request, Snapshots, Source
 from ditto_workflows.analysis._contracts import SOURCES
-from ditto_workflows.analysis._shapes import Snapshot
+from ditto_workflows.analysis._material import Snapshot
 
 from ._work import HOUR, fetch
 

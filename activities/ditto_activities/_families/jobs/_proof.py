@@ -10,7 +10,8 @@ from typing import Any
 
 from ditto_runtime import ToolError, Value, digest
 from ditto_workflows.jobs import JobReport
-from ditto_workflows.jobs._shapes import ClaimReceipt, JobClaim, Observation
+from ditto_workflows.jobs._claim import ClaimReceipt, JobClaim
+from ditto_workflows.jobs._report import Observation
 
 CONCLUSION = {"status", "summary", "total_cents", "evidence_ids"}
 """The fields that a report takes from its receipt."""

@@ -10,7 +10,7 @@ from ditto_workflows import File
 from ditto_workflows._stages import as_record
 from ditto_workflows.jobs import JobReport, JobRequest, JobResult
 from ditto_workflows.jobs._contracts import AUTHORIZE, PUBLISH, REPORT, Findings
-from ditto_workflows.jobs._shapes import Observation, Turn
+from ditto_workflows.jobs._report import Observation, Turn
 
 from ._case import Case
 from ._evidence import Observed, as_file, fetch, find, keep

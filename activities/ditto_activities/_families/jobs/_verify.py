@@ -5,8 +5,8 @@ import hashlib
 from ditto_activities._engine.stores._artifacts import is_sha256
 from ditto_activities._publishing._integrity import altered, rejected
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
+from ditto_workflows.jobs._claim import ClaimReceipt, JobClaim
 from ditto_workflows.jobs._contracts import VERIFY, Verified
-from ditto_workflows.jobs._shapes import ClaimReceipt, JobClaim
 
 from ._case import Case
 from ._evidence import as_file, fetch, find, keep

@@ -4,7 +4,8 @@ from pydantic import Field
 
 from ditto_runtime import ToolContract, Value
 
-from .._shapes import Check, Job, Material, Outcome, Snapshots
+from .._material import Material, Snapshots
+from .._tool_io import Check, Job, Outcome
 from ._edits import Edit
 
 

@@ -2,8 +2,9 @@
 
 from ditto_runtime import ToolContract
 
+from .._material import Material, Snapshots
 from .._mode import Mode
-from .._shapes import Job, Material, Outcome, Snapshots
+from .._tool_io import Job, Outcome
 from ._arguments import Calculation, Chart, Cleaning, CleaningOptions, Metrics, Profile, ProgramOptions
 from ._query import TABLES
 

@@ -4,9 +4,10 @@ import json
 
 from ditto_runtime import ToolContract
 
+from .._material import Material, Snapshots
 from .._mode import Mode
 from .._prompts import request
-from .._shapes import Job, Material, Outcome, Snapshots
+from .._tool_io import Job, Outcome
 from ._arguments import Query
 
 TABLES = ToolContract("ditto_data_material", Snapshots, Material)

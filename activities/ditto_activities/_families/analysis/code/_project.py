@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Material, Snapshots
 from ditto_workflows.analysis._code._contracts import PROJECT
-from ditto_workflows.analysis._shapes import Snapshot
+from ditto_workflows.analysis._material import Snapshot
 
 from .._work import HOUR, fetch
 

@@ -16,7 +16,7 @@ from ditto_workflows import File
 from ditto_workflows.analysis._prompts import FULL_LOG
 
 from .repository import Protection, TestCommand, read_test_run
-from .repository._shapes import TestRun
+from .repository._test_run import TestRun
 
 MAX_CASES = 200
 _TAIL = 3000

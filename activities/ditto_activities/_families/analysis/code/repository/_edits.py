@@ -11,16 +11,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ditto_activities._publishing._integrity import file_sha256
-from ditto_runtime import DittoError
+from ditto_runtime import DittoError, Value
 from ditto_workflows.analysis._code._edits import Edit, Replacement
 
 from ._diff import git_diff
 from ._paths import locate
 from ._protection import Protection
-from ._shapes import ChangedFile
 from ._text import NOT_TEXT, Text, load_text, split_lines
 
 MAX_EDITS = 500
+
+
+class ChangedFile(Value):
+    """`before_sha256` is null for a new file."""
+
+    path: str
+    before_sha256: str | None
+    after_sha256: str
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from ._shapes import TestCase
+from ._test_run import TestCase
 
 
 class _Builder(ElementTree.TreeBuilder):

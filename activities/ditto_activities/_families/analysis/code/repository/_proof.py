@@ -24,8 +24,8 @@ from collections.abc import Mapping
 
 from ._command import NODE_TAP, PYTEST_XML
 from ._junit import parse_junit
-from ._shapes import TestCase, TestRun
 from ._tap import parse_tap
+from ._test_run import TestCase, TestRun
 
 MAX_REPORT_BYTES = 64 * 1024**2
 MAX_MESSAGE = 600

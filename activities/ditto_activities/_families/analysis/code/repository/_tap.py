@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ._shapes import TestCase
+from ._test_run import TestCase
 
 _POINT = re.compile(r"(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?")
 _PLAN = re.compile(r"1\.\.(\d{1,9})(?: *#.*)?")

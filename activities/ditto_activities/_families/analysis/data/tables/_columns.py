@@ -11,8 +11,8 @@ from ._dates import ORDERS, parse_date
 from ._grid import Grid
 from ._limits import ambiguous, shown
 from ._numbers import MARKS, parse_number
-from ._shapes import ColumnType
 from ._survey import MISSING_IN_TEXT, REMEMBERED_DATES, Evidence, Example, Survey, is_missing
+from ._table_info import ColumnType
 
 Cells = Sequence[str | float]
 # SQLite stores NaN as NULL, and the sqlite3 module binds it several times faster than None.

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ._names import Names, quote
-from ._shapes import ColumnInfo, ColumnType, Decision, TableInfo
+from ._table_info import ColumnInfo, ColumnType, Decision, TableInfo
 
 _NAME = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|`(?:[^`]|``)*`|\[[^\]]*\]|[^\s(]+)"""
 _CREATED_NAME = re.compile(rf"(CREATE (?:UNIQUE )?(?:INDEX|VIEW)\s*){_NAME}", re.IGNORECASE)

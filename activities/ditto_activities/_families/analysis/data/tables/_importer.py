@@ -15,8 +15,8 @@ from ._grid import Grid, Row
 from ._header import take_header
 from ._limits import shown
 from ._names import Names, quote, table_name
-from ._shapes import ColumnInfo, Decision, TableInfo
 from ._survey import Survey
+from ._table_info import ColumnInfo, Decision, TableInfo
 
 _SQL_TYPES = {"integer": "INTEGER", "real": "REAL"}
 _ROW_NUMBER = ("rowid", "_rowid_")

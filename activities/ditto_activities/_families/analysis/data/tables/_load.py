@@ -16,8 +16,8 @@ from ._grid import Grid
 from ._importer import Importer
 from ._limits import check_size, shown, unreadable
 from ._names import Names
-from ._shapes import TableInfo
 from ._snapshot import is_sqlite
+from ._table_info import TableInfo
 from ._workbook import is_workbook, read_workbook
 
 _DEFAULTS = ReadOptions()

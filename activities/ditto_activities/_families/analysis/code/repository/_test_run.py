@@ -1,18 +1,10 @@
-"""What applied edits and a run of a project's tests look like."""
+"""The results of one run of a project's tests."""
 
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from ditto_runtime import Value
-
-
-class ChangedFile(Value):
-    """`before_sha256` is null for a new file."""
-
-    path: str
-    before_sha256: str | None
-    after_sha256: str
 
 
 class TestCase(Value):

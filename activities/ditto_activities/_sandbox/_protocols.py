@@ -1,32 +1,14 @@
-"""What a run returns, and what an engine must provide."""
+"""What a sandbox engine must provide."""
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
-Limit = Literal["timeout", "memory", "processes", "output", "disk"]
+from ._result import Limit
 
 STDOUT, STDERR = 1, 2
 NOBODY = 65534
 SHARED_MEMORY_MB = 64
-
-
-@dataclass(frozen=True)
-class SandboxRun:
-    """The end of one command. A limit is an outcome, not an error: `stopped` names it and `message` explains."""
-
-    exit_code: int
-    """Never 0 if the run was stopped."""
-    stdout: bytes
-    stderr: bytes
-    stopped: Limit | None
-    message: str
-    files: dict[str, Path]
-    """Each collected file, by its path relative to /work."""
-    isolation: dict[str, Any]
-    seconds: float
 
 
 class Cell(Protocol):

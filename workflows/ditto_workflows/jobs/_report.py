@@ -1,34 +1,15 @@
-"""What the model claims, what the product verifies, and what a task delivers."""
+"""What a task delivers."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import JsonValue
 
 from ditto_runtime import Stored, ToolCall, Value
 
 from .._shapes import File
 
 Status = Literal["completed", "needs_human", "partial"]
-
-
-class JobClaim(Value):
-    """The final answer."""
-
-    status: Literal["completed", "needs_human"]
-    summary: Annotated[str, Field(max_length=1600)]
-    total_cents: Annotated[int, Field(strict=True)] | None
-    evidence_ids: Annotated[tuple[Annotated[str, Field(max_length=200)], ...], Field(max_length=12)]
-
-
-class ClaimReceipt(Value):
-    """`verification/<its SHA-256>.json`: the receipt of a claim that held. The summary is not the model's."""
-
-    fingerprint: str
-    status: Literal["completed", "needs_human"]
-    total_cents: int | None
-    evidence_ids: tuple[str, ...]
-    summary: str
 
 
 class Observation(Value):

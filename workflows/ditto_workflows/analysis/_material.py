@@ -1,0 +1,38 @@
+"""A task's sources as snapshots, and the material that a mode makes from them."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ditto_runtime import Artifact, Stored, Value
+
+from ._request import Request
+
+
+class Snapshot(Value):
+    """A source's bytes, as every later stage reads them. A folder is one tar file."""
+
+    name: str
+    kind: Literal["file", "folder"]
+    sha256: str
+
+
+class Snapshots(Value):
+    """What a mode's material is made from."""
+
+    request: Request
+    sources: tuple[Snapshot, ...]
+
+
+class Material(Value):
+    """The sources, made ready for a mode."""
+
+    sources: tuple[Snapshot, ...]
+    brief: Artifact
+    """What the model is told about them."""
+    partial: bool = False
+    """The brief is only a map, so the model may use the mode's lookups."""
+    stored: dict[str, Artifact] = Field(default_factory=dict)
+    """Whatever the mode's tools need, by name."""
+    notes: Stored[tuple[str, ...]] | None = None
+    """Sentences for the report on how the sources were read."""

@@ -1,0 +1,53 @@
+"""What a task delivers."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from ditto_runtime import Stored, Value
+
+from .._shapes import File
+from ._interpretation import Interpretation
+from ._material import Snapshot
+from ._request import Plan
+from ._tool_io import Outcome
+
+
+class Author(Value):
+    """The model that wrote a task's plan or explanation."""
+
+    model: str
+    scripted: bool
+
+
+class Delivered(Value):
+    files: tuple[File, ...]
+
+
+class Report(Value):
+    """`report.json`. It holds no time, so the same task always gives the same bytes."""
+
+    format: Literal[1] = 1
+    task_id: str
+    mode: str
+    instruction: str | None
+    sources: tuple[Snapshot, ...]
+    read: dict[str, JsonValue] = Field(default_factory=dict)
+    """The reading options that were given."""
+    notes: tuple[str, ...] = ()
+    plan: Plan
+    outcome: Outcome
+    interpretation: Interpretation | None
+    authors: tuple[Author, ...] = ()
+    delivery: Delivered
+
+
+class Result(Value):
+    """What the workflow returns. `files` has the reports too."""
+
+    status: Literal["completed"] = "completed"
+    task_id: str
+    mode: str
+    summary: str | None
+    report: Stored[Report]
+    files: tuple[File, ...]
