@@ -94,7 +94,7 @@ class Analysis:
             self.loop.checkpoint("plan")
             return await self._execute(planned, material, "given")
 
-        rules = [mode.prompt, *[mode._lookups_prompt] * bool(lookups), prompts.PLAN]
+        rules = [mode.prompt, mode._lookups_prompt, prompts.PLAN] if lookups else [mode.prompt, prompts.PLAN]
         system = Message(role="system", content="\n\n".join(rules))
         asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
         exchange = await _Exchange.open(self, "plan", [system, asking])
@@ -112,8 +112,10 @@ class Analysis:
                 if planned.tool in offered:
                     steps_left -= 1
                     seen = await self._look(offered[planned.tool], planned, turn)
-                    found += [seen] if isinstance(seen, Artifact) else []
-                    await exchange.answer(seen, *[prompts.NO_MORE_LOOKUPS] * (steps_left == 0))
+                    if isinstance(seen, Artifact):
+                        found.append(seen)
+                    warning = [] if steps_left else [prompts.NO_MORE_LOOKUPS]
+                    await exchange.answer(seen, *warning)
                     continue
                 self.loop.checkpoint("plan")
                 executed = await self._execute(planned, material, str(turn))

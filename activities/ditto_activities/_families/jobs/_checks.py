@@ -48,8 +48,10 @@ def check_job_recovery(found: Folder, manifest: Manifest | None) -> bool:
         found.fault(REPORT, "unsupported", problem)
     else:
         found.checked.append("What the report says that each tool gave, against the evidence.")
-        found.checked += ["The status, summary and cited evidence, against the receipt."] * bool(receipt)
-        found.checked += ["total_cents, against the cited CSV."] * (report.status == "completed")
+        if receipt:
+            found.checked.append("The status, summary and cited evidence, against the receipt.")
+        if report.status == "completed":
+            found.checked.append("total_cents, against the cited CSV.")
     found.unchecked.append(
         "That the service gave this evidence, and the job's state now: that needs the service."
     )

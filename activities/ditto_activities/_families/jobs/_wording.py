@@ -25,7 +25,8 @@ _SUMMARIES = {
 
 def summarize(request: JobRequest, status: str, detail: object) -> str:
     """Write in Chinese if the goal has Han characters."""
-    return _SUMMARIES[status][bool(_HAN.search(request.goal))].format(job=request.job_id, detail=detail)
+    english, chinese = _SUMMARIES[status]
+    return (chinese if _HAN.search(request.goal) else english).format(job=request.job_id, detail=detail)
 
 
 def render_markdown(report: JobReport) -> str:

@@ -68,8 +68,10 @@ def _check_claims(report: Report, read: Reader | None, found: Findings) -> None:
     if not problems:
         citations = counted(sum(len(insight.evidence) for insight in told.insights), "citation")
         found.checked.append(f"{citations} and the numbers in the answer, against the result.")
-        found.checked += [f"{quotes}, against the sources."] * bool(told.issues and read)
-    found.unchecked += [f"{quotes}: that needs the sources."] * bool(told.issues and not read)
+        if told.issues and read:
+            found.checked.append(f"{quotes}, against the sources.")
+    if told.issues and not read:
+        found.unchecked.append(f"{quotes}: that needs the sources.")
 
 
 def _as_quoted(issues: Sequence[Issue], path: str) -> str:

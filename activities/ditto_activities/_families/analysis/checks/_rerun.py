@@ -71,15 +71,11 @@ def rerun(
 
     differences = list(_differences(outcome.result, again.result, ""))
     firm = (each for each in differences if not any(f"{each[0]}/".startswith(f"{at}/") for at in varying))
-    faults = [
-        f"The result has {_say(old)} at {at}, but the SQL gives {_say(new)}."
-        for at, old, new in islice(firm, 5)
-    ]
     engine, ours = outcome.evidence.get("engine"), f"SQLite {sqlite3.sqlite_version}"
-    for fault in faults:
-        found.fault(
-            REPORT, "unsupported", fault + (f" It was made by {engine}; this is {ours}." * (engine != ours))
-        )
+    versions = "" if engine == ours else f" It was made by {engine}; this is {ours}."
+    for at, old, new in islice(firm, 5):
+        fault = f"The result has {_say(old)} at {at}, but the SQL gives {_say(new)}.{versions}"
+        found.fault(REPORT, "unsupported", fault)
     hashes = {file.file: file.sha256 for file in report.delivery.files}
     same = [
         name

@@ -74,7 +74,7 @@ def doubts(trial: "Trial", subject: str) -> list[str]:
     """Say why a run may not have shown all of the tests."""
     if trial.error:
         return [f"{subject} did not finish. {trial.error}"]
-    return [f"{subject} reported no result, or only a part. The log shows why."] * bool(trial.run.faults)
+    return [f"{subject} reported no result, or only a part. The log shows why."] if trial.run.faults else []
 
 
 async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
@@ -95,7 +95,8 @@ async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool)
         paths = list(protection.hashes)
         more = f", and {len(paths) - _LISTED} more like them" if len(paths) > _LISTED else ""
         brief.append(f"Protected: {', '.join(paths[:_LISTED])}{more}.")
-        brief += [f"Also protected: {', '.join(options.protect)}."] * bool(options.protect)
+        if options.protect:
+            brief.append(f"Also protected: {', '.join(options.protect)}.")
     notes = [*await material.notes.load(artifacts)] if material.notes else []
     notes += [f"--protect {glob} matches no file that exists." for glob in protection.unused_globs()]
     return material.model_copy(

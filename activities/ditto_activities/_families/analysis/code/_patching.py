@@ -62,9 +62,10 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
         notes.append(
             "No test failed before the change, so the tests do not show that it does what was asked."
         )
-    notes += [_APPLYING] if patch.files else []
     files = [before.as_file("tests-before.log"), after.as_file("tests-after.log")]
-    files += [await File.put(artifacts, "change.patch", patch.diff)] if patch.files else []
+    if patch.files:
+        notes.append(_APPLYING)
+        files.append(await File.put(artifacts, "change.patch", patch.diff))
     files += [await File.put(artifacts, f"changed/{file.path}", folder / file.path) for file in patch.files]
     return Outcome(
         tool=CODE_PATCH.name,

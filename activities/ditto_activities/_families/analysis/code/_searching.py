@@ -27,7 +27,7 @@ async def repository_search(job: Job[Search], context: ToolContext) -> Outcome:
     found = await asyncio.to_thread(_search, folder, job.arguments, MAX_MATCHES)
     if not found.matches:
         raise ToolError(_nothing(found), code="NO_MATCH")
-    notes = [f"The result is truncated to the first {MAX_MATCHES:,} matches."] * found.truncated
+    notes = [f"The result is truncated to the first {MAX_MATCHES:,} matches."] if found.truncated else []
     notes += [f"{path} is too large, and was not searched." for path in found.too_large[:10]]
     return Outcome(
         tool=REPOSITORY_SEARCH.name,
@@ -51,8 +51,9 @@ async def repository_find(job: Job[Search], context: ToolContext) -> str:
     if not found.matches:
         return _nothing(found)
     rows = [f"{match.path}:{match.line}|{match.text}" for match in found.matches]
-    more = ["There are more matches. Narrow the query, or give a glob."] * found.truncated
-    return "\n".join([f"Matches for {found.query!r}, as path:line|text:", *rows, *more])
+    if found.truncated:
+        rows.append("There are more matches. Narrow the query, or give a glob.")
+    return "\n".join([f"Matches for {found.query!r}, as path:line|text:", *rows])
 
 
 @tool(READ, effect="read", timeout=HOUR)
@@ -87,7 +88,9 @@ def _read(folder: Path, asked: Read) -> str:
     if found.is_dir():
         return f"=== {path}/\n{file_map(found, MAP_CHARACTERS)}"
     part = read_file(folder, path, asked.start, asked.end)
-    rest = f'Read on with "start": {part.end + 1}.\n' * (part.truncated and part.end < part.total_lines)
+    rest = (
+        f'Read on with "start": {part.end + 1}.\n' if part.truncated and part.end < part.total_lines else ""
+    )
     return (
         f"=== {part.path} (sha256 {part.sha256}), lines {part.start} to {part.end} of {part.total_lines}\n"
         f"{part.text}{rest}"

@@ -114,7 +114,8 @@ async def run_tests(
 
     run, altered = await asyncio.to_thread(read)
     log = [f"$ {command.command}\n".encode(), done.stdout]
-    log += [b"\n--- standard error ---\n", done.stderr] * bool(done.stderr)
+    if done.stderr:
+        log += [b"\n--- standard error ---\n", done.stderr]
     return Trial(
         command=command.command,
         run=run,

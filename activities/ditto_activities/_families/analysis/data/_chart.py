@@ -108,7 +108,7 @@ def _place(columns: list[str], name: str) -> int:
 
 def _plotted(chart: Chart, points: list[Point]) -> list[Point]:
     """Return the points that can be drawn. A bar's category may be missing, but no coordinate."""
-    measure = int(chart.kind != "histogram")
+    measure = 0 if chart.kind == "histogram" else 1
     for point in points:
         if isinstance(point[measure], str):
             raise _invalid(

@@ -62,7 +62,8 @@ def audit(
             before = given.cells(source, position)
             differing = [c for c, at in compared.items() if _text(row.get(c)) != _text(before[at])]
             changed.update(differing)
-            changed_rows += bool(differing)
+            if differing:
+                changed_rows += 1
             yield [_text(cell) if isinstance(cell, bool) else cell for cell in map(row.get, columns)]
 
     with given.path.open("rb") as source:

@@ -98,7 +98,7 @@ def _overview(tables: list[dict[str, Any]]) -> dict[str, Any]:
     columns = [
         [name, *(column[key] for key in facts), _commonest(column)] for name, column in filter(None, in_turn)
     ]
-    skip = len(tables) == 1  # The table's name would only repeat.
+    skip = 1 if len(tables) == 1 else 0  # The table's name would only repeat.
     overview = {
         "tables": table(["table", "rows", "columns", "missing_cells"], sizes, 12),
         "correlations": table(

@@ -64,12 +64,9 @@ def _readings(groups: dict[str, str | None]) -> Iterator[Key]:
     number = {name: int(text) for name, text in groups.items() if text and text.isdigit()}
     if "h" in number:
         hour, half = number["h"], (groups["half"] or "").lower()
-        yield (
-            "time",
-            hour % 12 + 12 * (half == "p") if half else hour,
-            number.get("minute"),
-            number.get("second"),
-        )
+        if half:
+            hour = hour % 12 + (12 if half == "p" else 0)
+        yield "time", hour, number.get("minute"), number.get("second")
         return
     month, day = number.get("m", _NUMBERS.get((groups.get("name") or "")[:3].lower())), number.get("d")
     for m, d in [(month, day), (day, month)] if "either" in groups else [(month, day)]:

@@ -121,7 +121,7 @@ def _read(match: re.Match[str], text: str) -> Iterator[Numeral]:
     digits, short = match["digits"], (match["short"] or "").strip()
     power = int(match["exponent"] or 0) + SCALES.get((match["word"] or "").lower(), 0)
     power += _SHORT_SCALES.get(short.lower(), 0)
-    power += sum(_HAN_SCALES.get(unit, unit == "十") for unit in match["han"] or "")
+    power += sum(_HAN_SCALES.get(unit, 1 if unit == "十" else 0) for unit in match["han"] or "")
     spans = []
     # Otherwise a 2 in the result would vouch for "2,000".
     is_thousands = _THOUSANDS.fullmatch(digits) and (

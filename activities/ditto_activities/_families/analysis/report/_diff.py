@@ -24,10 +24,13 @@ def show_diff(name: str, text: str) -> list[Block]:
         elif line.startswith("-"):
             lines.append(Line(line, style="removed"))
             old_left -= 1
+        elif line.startswith("+"):
+            lines.append(Line(line, str(number), "added"))
+            number, new_left = number + 1, new_left - 1
         else:
-            lines.append(Line(line, str(number), "added" if line.startswith("+") else ""))
-            number, new_left, old_left = number + 1, new_left - 1, old_left - (not line.startswith("+"))
-    rest = [Paragraph(f"{len(written) - LINES:,} more lines are in {name}.", "aside")] * (
-        len(written) > LINES
-    )
-    return [Code(lines, "diff"), *rest]
+            lines.append(Line(line, str(number)))
+            number, new_left, old_left = number + 1, new_left - 1, old_left - 1
+    blocks: list[Block] = [Code(lines, "diff")]
+    if len(written) > LINES:
+        blocks.append(Paragraph(f"{len(written) - LINES:,} more lines are in {name}.", "aside"))
+    return blocks

@@ -105,9 +105,8 @@ def _interpretation(
 
 
 def _files_shown(report: Report, contents: Mapping[str, bytes]) -> Iterator[Block]:
-    for name in [file.file for file in report.delivery.files if file.file.lower().endswith(_IMAGES + _DIFFS)][
-        :20
-    ]:
+    names = [file.file for file in report.delivery.files if file.file.lower().endswith(_IMAGES + _DIFFS)]
+    for name in names[:20]:
         if name not in contents:
             yield Paragraph(f"{name} does not fit in this report. It is in the same folder.", "aside")
         elif name.lower().endswith(_IMAGES):
@@ -141,10 +140,10 @@ def _given(value: Any, depth: int = 0) -> Any:
 
 
 def _sources(report: Report) -> Iterator[Block]:
-    rows = [
-        Row(number, [Cell(source.name + "/" * (source.kind == "folder")), Cell(source.sha256, "hash")])
-        for number, source in enumerate(report.sources, 1)
-    ]
+    rows = []
+    for number, source in enumerate(report.sources, 1):
+        name = f"{source.name}/" if source.kind == "folder" else source.name
+        rows.append(Row(number, [Cell(name), Cell(source.sha256, "hash")]))
     yield Table([Cell("Source"), Cell("SHA-256")], rows)
     options = Layout().blocks(_given(report.read)) if report.read else []
     notes = [Bullets([(note, ()) for note in _listed(report.notes)])] if report.notes else []
@@ -157,12 +156,12 @@ def _files(files: Sequence[File]) -> Table:
         Row(n, [Cell(f.file, link=_link(f.file)), Cell(str(f.bytes), "number"), Cell(f.sha256, "hash")])
         for n, f in enumerate(files[:_LISTED], 1)
     ]
-    caption = f"{len(files) - _LISTED:,} more are listed in report.json." * (len(files) > _LISTED)
+    caption = f"{len(files) - _LISTED:,} more are listed in report.json." if len(files) > _LISTED else ""
     return Table([Cell("File"), Cell("Bytes"), Cell("SHA-256")], rows, caption)
 
 
 def _listed(notes: Sequence[str]) -> list[str]:
-    more = [f"{len(notes) - _LISTED:,} more notes are in report.json."] * (len(notes) > _LISTED)
+    more = [f"{len(notes) - _LISTED:,} more notes are in report.json."] if len(notes) > _LISTED else []
     return [*(clip(note, CELL_CHARACTERS) for note in notes[:_LISTED]), *more]
 
 

@@ -67,7 +67,7 @@ class Layout:
         if value is None or value in ([], {}):
             return cell._replace(style="null")
         if isinstance(value, bool):
-            return cell._replace(style=("bad", "good")[value]) if key == "passed" else cell
+            return cell._replace(style="good" if value else "bad") if key == "passed" else cell
         if isinstance(value, int | float):
             return cell._replace(style="number")
         if _HASH.fullmatch(text):
@@ -271,8 +271,9 @@ def _label(column: str, row: str, value: Any) -> str:
 
 
 def _caption(rows: int, of_rows: int, columns: int = 0, of_columns: int = 0) -> str:
-    parts = [f"{rows:,} of {of_rows:,} rows"] * (rows < of_rows)
-    parts += [f"{columns:,} of {of_columns:,} columns"] * (columns < of_columns)
+    parts = [f"{rows:,} of {of_rows:,} rows"] if rows < of_rows else []
+    if columns < of_columns:
+        parts.append(f"{columns:,} of {of_columns:,} columns")
     return f"This shows {' and '.join(parts)}." if parts else "" if rows else "No rows."
 
 

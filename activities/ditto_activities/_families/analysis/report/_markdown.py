@@ -20,7 +20,7 @@ def _write(blocks: Sequence[Block], level: int) -> Iterator[str]:
                 yield f"{heading} {inline(title)}"
                 yield from _write(inner, level + 1)
             case Paragraph(text, style, label):
-                lead = label or "Note" * (style == "warning")
+                lead = label or ("Note" if style == "warning" else "")
                 yield f"**{lead}:** {inline(text)}" if lead else inline(text)
             case Bullets(items):
                 yield "\n".join(f"- {inline(text)}{_cites(cites)}" for text, cites in items)
@@ -29,7 +29,9 @@ def _write(blocks: Sequence[Block], level: int) -> Iterator[str]:
             case Table(columns, rows, caption):
                 lines, last = [], 0
                 for row in rows:
-                    lines += [["…"] * len(columns)] * (row.number > last + 1) + [[c.text for c in row.cells]]
+                    if row.number > last + 1:
+                        lines.append(["…"] * len(columns))
+                    lines.append([cell.text for cell in row.cells])
                     last = row.number
                 if columns and rows:
                     yield table([column.text for column in columns], lines)

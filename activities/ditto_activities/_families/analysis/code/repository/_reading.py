@@ -99,8 +99,9 @@ def file_map(folder: Path, budget: int) -> str:
 
     def line(parent: str, count: int) -> str:
         labels = [label(parent, name) for name in entries[parent][:count]]
-        rest = len(entries[parent]) - count
-        return f"{_shown(parent or './')}: {', '.join(labels + [f'+{rest} more'] * bool(rest))}\n"
+        if rest := len(entries[parent]) - count:
+            labels.append(f"+{rest} more")
+        return f"{_shown(parent or './')}: {', '.join(labels)}\n"
 
     heading = f"{len(files)} files. A number in brackets counts the files below a folder.\n"
     room, counts = budget - len(heading), {}

@@ -59,11 +59,9 @@ def parse_tap(text: str) -> tuple[list[TestCase], list[str]]:
 
 
 def _against_plan(level: _Level) -> list[str]:
-    if level.planned is None:
-        return ["The TAP output has no plan line (1..N), so the run may have ended early."] * bool(
-            level.points
-        )
-    if level.planned != level.points:
+    if level.planned is None and level.points:
+        return ["The TAP output has no plan line (1..N), so the run may have ended early."]
+    if level.planned not in (None, level.points):
         return [f"The TAP output planned {level.planned} tests but reported {level.points}."]
     return []
 

@@ -27,7 +27,7 @@ def _selected(tokens: list[Token]) -> Iterator[list[Token]]:
     for start in (at + 1 for at, token in enumerate(tokens) if token.key == "SELECT"):
         depth, item = 0, list[Token]()
         for token in tokens[start:]:
-            depth += (token.text == "(") - (token.text == ")")
+            depth += token.nesting
             if depth < 0 or (depth == 0 and token.key in _LIST_ENDS):
                 break
             if depth == 0 and token.text == ",":

@@ -93,7 +93,7 @@ def _step(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str |
     if present := [table for table in used if table in owners]:
         return _write(_qualified(tokens, qualifier, name, spell(alias(present[0], tokens))))
     if clause := join_clause(owners, used, tokens):
-        end = next((at for at in _outermost(tokens) if tokens[at].key in _CLAUSES), len(tokens))
+        end = _end_of_from_clause(tokens)
         return f"{_write(tokens[:end])} {clause} {_write(tokens[end:])}"
     return None
 
@@ -120,17 +120,19 @@ def _names_a_table(tokens: Sequence[Token], at: int) -> bool:
     return at > 0 and tokens[at - 1].key in ("FROM", "JOIN")
 
 
-def _outermost(tokens: Sequence[Token]) -> list[int]:
-    depth, found = 0, []
+def _end_of_from_clause(tokens: Sequence[Token]) -> int:
+    depth = 0
     for at, token in enumerate(tokens):
-        depth += (token.key == "(") - (token.key == ")")
-        found += [at] * (depth == 0)
-    return found
+        depth += token.nesting
+        if depth == 0 and token.key in _CLAUSES:
+            return at
+    return len(tokens)
 
 
 def _write(tokens: Sequence[Token]) -> str:
     return "".join(
-        " " * (at > 0 and token.start > tokens[at - 1].end) + token.text for at, token in enumerate(tokens)
+        f" {token.text}" if at and token.start > tokens[at - 1].end else token.text
+        for at, token in enumerate(tokens)
     )
 
 

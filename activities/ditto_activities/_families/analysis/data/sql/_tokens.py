@@ -30,6 +30,11 @@ class Token(NamedTuple):
         return self.text.upper()
 
     @property
+    def nesting(self) -> int:
+        """How the token changes the depth of brackets."""
+        return {"(": 1, ")": -1}.get(self.text, 0)
+
+    @property
     def name(self) -> str:
         """The identifier without its quotes."""
         if self.kind not in ("quoted", "name"):

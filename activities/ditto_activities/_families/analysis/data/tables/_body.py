@@ -52,7 +52,10 @@ class Body:
             # The last rows with content are held back until it is known whether they end the file,
             # unless so many empty rows follow that they would fill memory.
             held = (i for i in range(len(rows) - 1, -1, -1) if "".join(rows[i]).strip())
-            if ready := next(islice(held, _FOOTER_ROWS, None), 0) or len(rows) * (len(rows) > 5000):
+            ready = next(islice(held, _FOOTER_ROWS, None), 0)
+            if not ready and len(rows) > 5000:
+                ready = len(rows)
+            if ready:
                 self._gather(range(number, number + ready), rows[:ready])
                 number, rows = number + ready, rows[ready:]
             if len(self._parts) >= _PARTS_PER_CHUNK:

@@ -163,7 +163,7 @@ class Planner:
         if why:
             plan.notes.append(f"Dates are read {_ORDER_WORDS[order]}, {why}.")
         if survey.respelled:
-            plan.notes.append(f"Dates are rewritten as YYYY-MM-DD{' HH:MM:SS' * survey.timed}.")
+            plan.notes.append(f"Dates are rewritten as YYYY-MM-DD{' HH:MM:SS' if survey.timed else ''}.")
         if survey.short_year:
             plan.notes.append("Two-digit years are taken to lie between 1969 and 2068.")
         return plan

@@ -59,7 +59,7 @@ def parse_date(text: str) -> Readings | None:
     days = _parse_day(text[: time.start()])
     if days is None or int(hours) > (12 if half else 23):
         return None
-    hour = int(hours) % 12 + 12 * (half in "pP") if half else int(hours)
+    hour = int(hours) % 12 + (12 if half in "pP" else 0) if half else int(hours)
     if zone:
         zone = "Z" if zone.isalpha() else f"{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
     clock = f" {hour:02}:{minutes}:{seconds or '00'}{fraction.replace(',', '.')}{zone}"

@@ -59,4 +59,4 @@ class Tally:
 
     def __str__(self) -> str:
         more = f" and {self.count - 5:,} more" if self.count > 5 else ""
-        return f"row{'s' * (self.count > 1)} {', '.join(map(str, self.first))}{more}"
+        return f"row{'s' if self.count > 1 else ''} {', '.join(map(str, self.first))}{more}"

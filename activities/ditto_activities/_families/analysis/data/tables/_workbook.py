@@ -151,5 +151,5 @@ def _text(cell: object) -> str:
         return str(int(cell))
     if isinstance(cell, timedelta):
         seconds = round(abs(cell.total_seconds()))
-        return f"{'-' * (cell.days < 0)}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        return f"{'-' if cell.days < 0 else ''}{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return str(cell)
