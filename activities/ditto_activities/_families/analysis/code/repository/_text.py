@@ -1,6 +1,6 @@
 """A file's bytes as text that encodes back to the same bytes, and the one definition of a line."""
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +11,6 @@ from charset_normalizer import from_bytes
 MAX_TEXT_BYTES = 16 * 1024**2
 NOT_TEXT = f"binary, or larger than {MAX_TEXT_BYTES // 1024**2} MiB"
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 _DECLARATION = re.compile(rb"(?:[^\n]*\n)??[ \t\f]*#[^\n]*?coding[:=][ \t]*([-\w.]+)")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
@@ -45,9 +38,11 @@ def load_text(file: Path) -> Text | None:
     if file.stat().st_size > MAX_TEXT_BYTES:
         return None
     data = file.read_bytes()
-    for bom, encoding in _candidates(data):
+    for encoding in _candidates(data):
         try:
-            text = Text(data[len(bom) :].decode(encoding), encoding, bom)
+            decoded = data.decode(encoding)
+            bom = "\ufeff".encode(encoding) if decoded.startswith("\ufeff") else b""
+            text = Text(decoded.removeprefix("\ufeff"), encoding, bom)
             if "\0" not in text.content and text.encode(text.content) == data:
                 return text
         except (UnicodeError, LookupError):
@@ -55,18 +50,22 @@ def load_text(file: Path) -> Text | None:
     return None
 
 
-def _candidates(data: bytes) -> Iterator[tuple[bytes, str]]:
-    yield from (mark for mark in _MARKS if data.startswith(mark[0]))
+def _candidates(data: bytes) -> Iterator[str]:
+    marked = json.detect_encoding(data)
+    if marked in ("utf-16", "utf-32"):  # Name the byte order, which an edit must keep.
+        yield f"{marked}-le" if data.startswith(b"\xff") else f"{marked}-be"
+    elif marked == "utf-8-sig":
+        yield "utf-8"
     if b"\0" in data:
         for high_bytes, encoding in ((data[1::2], "utf-16-le"), (data[::2], "utf-16-be")):
             if high_bytes.count(0) > len(data) / 4 and not _CONTROL.search(data.decode(encoding, "replace")):
-                yield b"", encoding
+                yield encoding
         return
     if declared := _DECLARATION.match(data[:1000]):
-        yield b"", declared[1].decode()
-    yield b"", "utf-8"
+        yield declared[1].decode()
+    yield "utf-8"
     # Western text has its accents one or two at a time, which is too little for detection to go on.
     if re.search(rb"[\x80-\xff]{4}", data) and (guess := from_bytes(data).best()):
-        yield b"", guess.encoding
-    yield b"", "cp1252"
-    yield b"", "latin-1"
+        yield guess.encoding
+    yield "cp1252"
+    yield "latin-1"

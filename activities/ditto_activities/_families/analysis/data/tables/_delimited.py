@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ditto_workflows.analysis import ReadOptions
 
-from ._encoding import count_lines, find_encoding, quickest_codec
+from ._encoding import count_lines, find_encoding
 from ._grid import Grid, Row, Tally, filled
 from ._limits import MAX_CELL_CHARS, MIB, shown, too_large, unreadable
 from ._numbers import parse_number
@@ -30,8 +30,7 @@ _OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF-|\{\s*"|\[\s*[{\[]|\{
 
 def read_delimited(name: str, path: Path, options: ReadOptions, check: Callable[[], None]) -> Grid:
     encoding = find_encoding(name, path, options.encoding)
-    codec = quickest_codec(path, encoding)
-    lines = count_lines(name, path, codec, check)
+    lines = count_lines(name, path, encoding, check)
     with path.open(encoding=encoding, newline="") as file:
         sample = file.read(MIB // 4).lstrip("\ufeff")
     if _OTHER_FORMAT.match(sample):
@@ -44,7 +43,7 @@ def read_delimited(name: str, path: Path, options: ReadOptions, check: Callable[
     layout = "one column" if delimiter == _ONE_COLUMN else f"{word}-separated"
     notes = [f"Read as {encoding} text, {layout}."]
     spaced = f'{delimiter} "' in sample and f'{delimiter}"' not in sample
-    records = _Records(name, path, codec, delimiter, bool(declared), spaced, notes)
+    records = _Records(name, path, encoding, delimiter, bool(declared), spaced, notes)
     return Grid(
         source=name,
         label=Path(name).stem,

@@ -1,6 +1,7 @@
 """Finds a text file's encoding, and checks the whole file against it."""
 
 import codecs
+import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,13 +10,7 @@ from charset_normalizer import from_bytes
 
 from ._limits import MAX_CELL_CHARS, MIB, ambiguous, shown, too_large, unreadable
 
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_BYTE_ORDER_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 _LATIN_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f][A-Za-z\x80-\uffff]*")
 _LATIN_SIGNS = re.compile("[€£¥¢°§©®™±²³µ·«»¼½¾×÷–—‘’‚“”„…•ºª¿¡´\xa0]")
@@ -24,7 +19,6 @@ _LATIN_SIGNS = re.compile("[€£¥¢°§©®™±²³µ·«»¼½¾×÷–—�
 def find_encoding(name: str, path: Path, given: str | None) -> str:
     with path.open("rb") as file:
         start = file.read(4096)
-    marked = next((encoding for bom, encoding in _BOMS.items() if start.startswith(bom)), None)
     if given:
         try:
             "".encode(given)
@@ -32,8 +26,10 @@ def find_encoding(name: str, path: Path, given: str | None) -> str:
             raise unreadable(
                 f"--encoding {shown(given)} is unknown. Try utf-8, cp1252, gbk or cp932."
             ) from None
-    if certain := marked or given:
-        return certain
+    if (marked := json.detect_encoding(start)) in _BYTE_ORDER_MARKED:
+        return marked
+    if given:
+        return given
     even, odd = start[::2].count(0), start[1::2].count(0)
     if max(even, odd) > max(1, len(start) / 20, 4 * min(even, odd)):
         return "utf-16-be" if even > odd else "utf-16-le"
@@ -45,16 +41,6 @@ def find_encoding(name: str, path: Path, given: str | None) -> str:
     except UnicodeError:
         return _legacy_encoding(name, path)
     return "utf-8"
-
-
-def quickest_codec(path: Path, encoding: str) -> str:
-    """Name Latin-1, which decodes many times faster, for a cp1252 file that reads the same in both."""
-    if encoding != "cp1252":
-        return encoding
-    with path.open("rb") as file:
-        chunks = iter(lambda: file.read(MIB // 4), b"")
-        differs = any(byte in chunk for chunk in chunks for byte in range(0x80, 0xA0))
-    return encoding if differs else "latin-1"
 
 
 def count_lines(name: str, path: Path, encoding: str, check: Callable[[], None]) -> int:
@@ -103,7 +89,7 @@ def _not_text(name: str) -> Exception:
 def _legacy_encoding(name: str, path: Path) -> str:
     """Choose the encoding in which the text looks like ordinary writing, or ask.
 
-    Statistical detectors need more text than a small table has, so one only suggests what to try.
+    charset-normalizer only suggests what to try. On small tables it reads Köln as Chinese and 北京 as Western.
     """
     lines: dict[bytes, int] = {}
     size = 0
