@@ -16,12 +16,12 @@ from ditto_workflows import File
 from ditto_workflows.analysis._prompts import FULL_LOG
 
 from .repository import Protection, TestCommand, read_test_run
+from .repository._tap import ANSI_COLOUR
 from .repository._test_run import TestRun
 
 MAX_CASES = 200
 _TAIL = 3000
 _WATCHED_BYTES = 1024**2
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Trial(Value):
@@ -135,4 +135,4 @@ def _pattern(path: str) -> str:
 
 
 def _end(stream: bytes) -> str:
-    return _COLOUR.sub("", stream[-4 * _TAIL :].decode(errors="replace")).replace("\0", "")[-_TAIL:]
+    return ANSI_COLOUR.sub("", stream[-4 * _TAIL :].decode(errors="replace")).replace("\0", "")[-_TAIL:]

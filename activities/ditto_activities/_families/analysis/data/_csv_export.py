@@ -2,7 +2,7 @@
 
 Text that a spreadsheet could run as a formula gets one leading apostrophe: text that starts with `=`, `+`, `-`
 or `@` (also in full width, or after blanks), a tab or a line break. Text that only looks so guarded gets one too,
-so `restore_text` undoes it exactly. Numbers, and text that is a plain negative number, stay as they are.
+so it can be undone exactly. Numbers, and text that is a plain negative number, stay as they are.
 Null and empty text are both an empty cell.
 """
 
@@ -21,11 +21,6 @@ _HARMLESS = re.compile(r'\w[^",;\t\r\n]*').fullmatch
 def guard_text(text: str) -> str:
     """Return text that a spreadsheet shows and does not run."""
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
-
-
-def restore_text(cell: str) -> str:
-    """Return the text from which `guard_text` made this cell."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 class CsvWriter:

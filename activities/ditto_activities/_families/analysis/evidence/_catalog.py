@@ -12,7 +12,7 @@ Scalar = str | bool | int | float | None
 
 MAX_ENTRIES = 200
 MAX_TEXT = 200
-_FACTS = ("truncated", "csv_truncated", "row_count")
+TABLE_FACTS = ("truncated", "csv_truncated", "row_count")
 
 
 class Entry(NamedTuple):
@@ -38,7 +38,7 @@ def walk(node: Any, pointer: str = "", name: str = "") -> Iterator[tuple[str, An
     if isinstance(node, dict):
         for key, child in node.items():
             at = f"{pointer}/{escape(key)}"
-            if key == "rows" and _is_table(node):
+            if key == "rows" and is_table(node):
                 yield at, child, key, False
                 for index, row in enumerate(child):
                     for position, (column, cell) in enumerate(zip(node["columns"], row, strict=True)):
@@ -66,12 +66,12 @@ def catalog(result: JsonValue) -> Catalog:
     turns, a row each, so that a long one does not push the others out.
     """
     everything = scalars(result)
-    tables = {pointer: node for pointer, node, _, _ in walk(result) if _is_table(node)}
+    tables = {pointer: node for pointer, node, _, _ in walk(result) if is_table(node)}
     wide = {f"{pointer}/columns" for pointer, table in tables.items() if len(table["columns"]) > 50}
 
     def rank(entry: Entry) -> int:
         parent = entry.pointer.rpartition("/")[0]
-        if entry.name in _FACTS and (not parent or parent in tables):
+        if entry.name in TABLE_FACTS and (not parent or parent in tables):
             return 0
         return 1 if not parent else 3 if parent in wide else 2
 
@@ -118,7 +118,7 @@ def _row(entry: Entry) -> int:
     return int(found[1]) if found else -1
 
 
-def _is_table(node: Any) -> bool:
+def is_table(node: Any) -> bool:
     return (
         isinstance(node, dict)
         and isinstance(columns := node.get("columns"), list | tuple)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jsonpointer import escape
 
-from ..evidence._catalog import _is_table as is_table
+from ..evidence._catalog import TABLE_FACTS, is_table
 from ._blocks import Block, Cell, Code, Facts, Line, Paragraph, Row, Section, Table, clip
 
 ROWS = 100
@@ -20,7 +20,6 @@ _DEPTH = 8
 _ROOM = 1_000_000
 _CHARGE = 40
 _LANGUAGES = {"sql": "sql", "code": "python", "content": ""}
-_TABLE_FACTS = ("truncated", "csv_truncated", "row_count")
 _HASH = re.compile("[0-9a-f]{64}")
 _ABSENT: Any = object()
 
@@ -45,8 +44,8 @@ class Layout:
             rest = {
                 key: item
                 for key, item in value.items()
-                if key not in ("columns", "rows", *_TABLE_FACTS)
-                or (key in _TABLE_FACTS and f"{at}/{key}" in self._cited)
+                if key not in ("columns", "rows", *TABLE_FACTS)
+                or (key in TABLE_FACTS and f"{at}/{key}" in self._cited)
             }
             return [*self._table(value, at, depth), *self._object(rest, at, name, depth)]
         if isinstance(value, dict) and value:

@@ -79,16 +79,6 @@ class Protection:
                 return f"it would shadow the module {name!r} of Python or its test runner"
         return None
 
-    def changed(self, folder: Path) -> list[str]:
-        """Return the protected files that are altered or missing in `folder`, a copy from after a run."""
-        return [
-            path
-            for path, expected in self.hashes.items()
-            if (folder / path).is_symlink()
-            or not (folder / path).is_file()
-            or file_sha256(folder / path) != expected
-        ]
-
     def unused_globs(self) -> list[str]:
         """Return the globs that match no existing file. They may be mistyped, so tell the user."""
         paths = [path.casefold() for path in self.hashes]

@@ -9,7 +9,7 @@ _POINT = re.compile(r"(not )?ok(?: +(\d+))?(?: +-)?(?: +(.*))?")
 _PLAN = re.compile(r"1\.\.(\d{1,9})(?: *#.*)?")
 _DIRECTIVE = re.compile(r"(?:^|\s)#\s*(?:skip\w*|todo)\b(.*)", re.IGNORECASE)
 _SCRIPT = re.compile(r"(\S+|.*/.*)\.[cm]?[jt]s")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+ANSI_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MAX_INDENT = 400
 
 
@@ -24,7 +24,7 @@ class _Level:
 
 def parse_tap(text: str) -> tuple[list[TestCase], list[str]]:
     """Return the cases, and the reasons why they are not the whole run. Other output may be mixed in."""
-    lines = [line.rstrip() for line in _COLOUR.sub("", text).split("\n")]
+    lines = [line.rstrip() for line in ANSI_COLOUR.sub("", text).split("\n")]
     from_node = any(line.startswith("# duration_ms ") for line in lines)
     levels = {0: _Level()}
     faults: list[str] = []

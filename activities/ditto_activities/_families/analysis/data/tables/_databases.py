@@ -7,19 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from ._names import Names, quote
-from ._table_info import ColumnInfo, ColumnType, Decision, TableInfo
+from ._table_info import Decision, TableInfo
 
 _NAME = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|`(?:[^`]|``)*`|\[[^\]]*\]|[^\s(]+)"""
 _CREATED_NAME = re.compile(rf"(CREATE (?:UNIQUE )?(?:INDEX|VIEW)\s*){_NAME}", re.IGNORECASE)
-_DECLARED: dict[str, ColumnType] = {
-    "INT": "integer",
-    "CHAR|CLOB|TEXT": "text",
-    "BLOB": "blob",
-    "REAL|FLOA|DOUB|NUM|DEC|MONEY": "real",
-    "DATETIME|TIMESTAMP": "datetime",
-    "DATE": "date",
-    "BOOL": "integer",
-}
 
 
 def copy_database(source: Path, target: Path) -> None:
@@ -39,16 +30,11 @@ def describe(db: sqlite3.Connection, source: str, old_names: dict[str, str]) -> 
     for kind, name, _ in _objects(db):
         if kind not in ("table", "view"):
             continue
-        notes, rows, columns = [], None, []
+        notes, rows = [], None
         if name in old_names:
             notes.append(f"Renamed from {old_names[name]}, a name that another database uses.")
         try:
-            columns = [
-                ColumnInfo(name=column, header=column, type=_type(declared))
-                for column, declared in db.execute(
-                    "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1", [name]
-                )
-            ]
+            db.execute("SELECT * FROM pragma_table_xinfo(?)", [name]).fetchall()  # Fails for a broken view.
             if kind == "table":
                 (rows,) = db.execute(f"SELECT count(*) FROM {quote(name)} NOT INDEXED").fetchone()
         except sqlite3.OperationalError as error:
@@ -62,7 +48,6 @@ def describe(db: sqlite3.Connection, source: str, old_names: dict[str, str]) -> 
                 source=source,
                 kind="view" if kind == "view" else "table",
                 rows=rows,
-                columns=tuple(columns),
                 decisions=decisions,
             )
         )
@@ -126,7 +111,3 @@ def _objects(db: sqlite3.Connection, schema: str = "main") -> list[tuple[str, st
     return db.execute(
         f"SELECT type, name, sql FROM {schema}.sqlite_master WHERE name NOT GLOB 'sqlite_*' ORDER BY rowid"
     ).fetchall()
-
-
-def _type(declared: str) -> ColumnType:
-    return next((kind for words, kind in _DECLARED.items() if re.search(words, declared.upper())), "any")

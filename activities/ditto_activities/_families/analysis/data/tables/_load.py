@@ -65,7 +65,7 @@ def load_tables(
                 tables += found
             db.execute("COMMIT")
         if unknown := [entry for entry in options.text if entry not in importer.text_found]:
-            known = [c.name for t in tables if t.source not in dict(databases) for c in t.columns]
+            known = [c.name for t in tables for c in t.columns]
             raise unreadable(
                 f"--text {shown(unknown[0])} names no column of a CSV file or sheet. "
                 f"The columns are: {', '.join(map(shown, known[:50])) or 'none'}."

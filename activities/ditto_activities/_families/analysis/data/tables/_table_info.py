@@ -4,7 +4,7 @@ from typing import Literal
 
 from ditto_runtime import Value
 
-ColumnType = Literal["integer", "real", "text", "date", "datetime", "blob", "any"]
+ColumnType = Literal["integer", "real", "text", "date", "datetime"]
 
 
 class Decision(Value):
@@ -31,5 +31,6 @@ class TableInfo(Value):
     source: str
     kind: Literal["table", "view"] = "table"
     rows: int | None
-    columns: tuple[ColumnInfo, ...]
+    columns: tuple[ColumnInfo, ...] = ()
+    """Only of a table that was made from a CSV file or a sheet."""
     decisions: tuple[Decision, ...] = ()

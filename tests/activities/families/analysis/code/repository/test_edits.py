@@ -122,9 +122,5 @@ def test_protects_by_convention_glob_and_command(tmp_path):
     assert [path for path in new.split() if not protection.reason(path)] == []
     assert set(protection.hashes) == {*files, "verify.py", "data/a/b.json"}
     assert protection.unused_globs() == ["*.golden"]
-    assert protection.changed(tmp_path) == []
-    write(tmp_path, {"verify.py": "pass", "index.js": "1"})
-    (tmp_path / "pytest.ini").unlink()
-    assert protection.changed(tmp_path) == ["pytest.ini", "verify.py"]
     with pytest.raises(DittoError, match="--protect"):
         Protection(tmp_path, ["../x"])

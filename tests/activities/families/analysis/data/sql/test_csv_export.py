@@ -4,7 +4,11 @@ import io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ditto_activities._families.analysis.data._csv_export import CsvWriter, restore_text, write_csv
+from ditto_activities._families.analysis.data._csv_export import _FORMULA, CsvWriter, write_csv
+
+
+def restore_text(cell):
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def test_formulas_become_text_and_numbers_stay_numbers(tmp_path):
