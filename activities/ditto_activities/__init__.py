@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._families import verify_report
     from ._families.analysis._sources import store_source
     from ._families.analysis.code._project import open_project
-    from ._families.jobs._case import set_job_policy
+    from ._families.jobs._task import set_job_policy
     from ._plugin import WorkerPlugin
     from ._publishing._export import export_files
     from ._publishing._findings import ReportVerification

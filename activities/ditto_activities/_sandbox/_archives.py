@@ -19,7 +19,7 @@ from ._supervisor import JOB_FOLDER, PROBE
 _PAGE = 4096
 
 
-class TooMuch(Exception):
+class CollectLimitExceeded(Exception):
     """The files to collect are over their limit."""
 
 
@@ -83,7 +83,7 @@ def unpack(source: IO[bytes], into: Path, limit: int) -> dict[str, Path]:
                 continue
             limit -= twin.stat().st_size if twin else max(member.size, 0)
             if limit < 0:
-                raise TooMuch
+                raise CollectLimitExceeded
             content = twin.open("rb") if twin else archive.extractfile(member)
             assert content is not None
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -35,17 +35,18 @@ class Bubblewrap:
         self._settings = settings
         self._program = str(find_program("bwrap"))
         try:
-            trial = self.start(None, ["sh", "-c", "echo ok"], 0)
+            probe = self.start(None, ["sh", "-c", "echo ok"], 0)
             try:
-                said = b"".join(data for _, data in trial.output()).decode(errors="replace").strip()
+                output = b"".join(data for _, data in probe.output()).decode(errors="replace").strip()
             finally:
-                trial.destroy()
+                probe.destroy()
         except OSError as error:
-            said = str(error)
-        if said != "ok":
+            output = str(error)
+        if output != "ok":
             raise DittoError(
                 "SANDBOX_UNAVAILABLE",
-                f"Bubblewrap does not work here ({said}). Install version 0.8 or later, and allow it user namespaces.",
+                f"Bubblewrap does not work here ({output}). "
+                "Install version 0.8 or later, and allow it user namespaces.",
             )
 
     def describe(self, image: str | None) -> dict[str, Any]:

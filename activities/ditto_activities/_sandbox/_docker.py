@@ -45,7 +45,7 @@ class Docker:
 
     def describe(self, image: str | None) -> dict[str, Any]:
         name = image or _images.default_tag(self._settings.base_image)
-        with _reported():
+        with _docker_errors():
             image_id = _images.find(self._api, name)
         message = f"Docker {self._info['ServerVersion']}, image {name}"
         if image_id is None:
@@ -55,7 +55,7 @@ class Docker:
 
     def prepare(self, image: str | None, cancelled: threading.Event) -> dict[str, Any]:
         name = image or _images.default_tag(self._settings.base_image)
-        with _reported(), contextlib.nullcontext() if image else self._building:
+        with _docker_errors(), contextlib.nullcontext() if image else self._building:
             image_id = _images.find(self._api, name)
             if image_id is None and not image:
                 _images.build_default(self._api, self._settings.base_image, cancelled)
@@ -66,7 +66,7 @@ class Docker:
 
     def start(self, image_id: str | None, command: list[str], lifetime: float) -> "Container":
         assert image_id is not None
-        with _reported():
+        with _docker_errors():
             created = self._api.create_container(
                 image_id,
                 entrypoint=command[:1],
@@ -91,7 +91,7 @@ class Docker:
         return container
 
     def reap(self) -> int:
-        with _reported():
+        with _docker_errors():
             ours = self._api.containers(all=True, filters={"label": _owners.LABEL})
             abandoned = [found["Id"] for found in ours if _owners.abandoned(found["Labels"])]
             for container_id in abandoned:
@@ -158,7 +158,7 @@ class Container:
         if not ended:
             return None
         # The container removes itself, so only the daemon's events still know whether memory ran out.
-        with _reported():
+        with _docker_errors():
             _remove(self._api, self._id)
             filters = {"container": self._id, "event": "oom"}
             events = self._api.events(since=1, until=int(time.time()) + 1, filters=filters, decode=True)
@@ -170,7 +170,7 @@ class Container:
                 self._socket.shutdown(socket.SHUT_RDWR)
             self._attached.close()
             self._socket.close()
-        with _reported():
+        with _docker_errors():
             _remove(self._api, self._id)
 
     def _read(self, size: int) -> bytes:
@@ -204,7 +204,7 @@ def _remove(api: APIClient, container_id: str) -> None:
 
 
 @contextlib.contextmanager
-def _reported() -> Iterator[None]:
+def _docker_errors() -> Iterator[None]:
     try:
         yield
     except (DockerException, OSError) as error:

@@ -29,7 +29,7 @@ class Sandbox:
         self.settings = settings or SandboxSettings()
         self._chosen: Engine | None = None
         self._choosing = threading.Lock()
-        self._tidied = False
+        self._reaped = False
         self._fallback: Engine | None = None
 
     async def run(
@@ -56,8 +56,8 @@ class Sandbox:
         cancelled = threading.Event()
         try:
             engine = await in_own_thread(self._engine)
-            if not self._tidied:
-                self._tidied = True
+            if not self._reaped:
+                self._reaped = True
                 with contextlib.suppress(DittoError):  # What a dead worker left must not fail this run.
                     await in_own_thread(engine.reap)
             engine, isolation = await in_own_thread(lambda: self._prepare(image, cancelled))

@@ -25,7 +25,7 @@ class Transcript:
         self._output_bytes = output_bytes
 
     def feed(self, stream: int, data: bytes) -> None:
-        if self.flooded or self.archives_full or self.phase == "refused":
+        if self.output_full or self.archives_full or self.phase == "refused":
             return
         if stream == STDERR:
             self._stderr += data
@@ -34,12 +34,12 @@ class Transcript:
         else:
             searched = len(self._stdout) if self.phase == "started" else 0
             self._stdout += data
-            self._read_greetings()
+            self._read_handshake()
             if self.phase == "started":
                 self._find_ending(max(0, searched - self._ending_bytes))
 
     @property
-    def flooded(self) -> bool:
+    def output_full(self) -> bool:
         # Until the end, the last bytes may be the supervisor's rather than the command's.
         undecided = {"finished": 0, "started": self._ending_bytes}.get(self.phase, _LINE_BYTES)
         return len(self._stdout) + len(self._stderr) > self._output_bytes + undecided
@@ -49,7 +49,7 @@ class Transcript:
         stderr = self._stderr[: max(self._output_bytes // 2, self._output_bytes - len(self._stdout))]
         return bytes(self._stdout[: self._output_bytes - len(stderr)]), bytes(stderr)
 
-    def _read_greetings(self) -> None:
+    def _read_handshake(self) -> None:
         while self.phase in ("opening", "ready") and b"\n" in self._stdout:
             line, _, self._stdout = self._stdout.partition(b"\n")
             if self.phase == "opening" and line == b"ready":

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from ditto_activities import Settings, verify_report
-from ditto_activities._families.jobs._proof import identify
+from ditto_activities._families.jobs._claim_rules import evidence_digest
 from ditto_activities._families.jobs._wording import render_markdown
 from ditto_activities._publishing._manifest import pretty
 from ditto_dev import ScriptedModel, embedded
@@ -96,7 +96,7 @@ def test_a_forged_total_is_found_by_the_receipt_and_then_by_the_csv(out):
 def test_a_forged_csv_under_its_own_id_must_still_multiply_out(out):
     old = out / "evidence" / f"{read(out)['evidence_ids'][-1]}.json"
     evidence = json.loads(old.read_text().replace(",2450", ",9999"))
-    evidence["id"] = identify(evidence["tool"], evidence["arguments"], evidence["data"])
+    evidence["id"] = evidence_digest(evidence["tool"], evidence["arguments"], evidence["data"])
     old.unlink()
     old.with_stem(evidence["id"]).write_bytes(pretty(evidence))
     replace(out / "report.json", old.stem.encode(), evidence["id"].encode())

@@ -19,11 +19,11 @@ from ditto_runtime import DittoError
 def test_a_transcript_is_the_same_however_it_is_cut(printed, archive, step):
     whole = b"ready\nstarted\n" + printed + b"the-mark 7 disk\n" + archive
     kept = io.BytesIO()
-    heard = Transcript("the-mark", kept, len(printed), len(archive))
+    transcript = Transcript("the-mark", kept, len(printed), len(archive))
     for start in range(0, len(whole), step):
-        heard.feed(STDOUT, whole[start : start + step])
-    assert (heard.streams(), heard.status, heard.limit) == ((printed, b""), 7, "disk")
-    assert kept.getvalue() == archive and not heard.flooded
+        transcript.feed(STDOUT, whole[start : start + step])
+    assert (transcript.streams(), transcript.status, transcript.limit) == ((printed, b""), 7, "disk")
+    assert kept.getvalue() == archive and not transcript.output_full
 
 
 def test_an_archive_writes_only_inside_its_folder(tmp_path):

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ditto_activities._families.jobs._case import Case
-from ditto_activities._families.jobs._proof import total_cents
-from ditto_activities._families.jobs._service import State, ask
+from ditto_activities._families.jobs._claim_rules import total_cents
+from ditto_activities._families.jobs._service import JobState, call_service
+from ditto_activities._families.jobs._task import AuthorizedTask
 from ditto_activities._families.jobs._tools import load_browser
 from ditto_runtime import DittoError, ToolError
 from ditto_workflows.jobs import JobRequest
@@ -57,8 +57,8 @@ def request_at(origin):
     return JobRequest(principal="ops", job_id="J", origin=origin, goal="g", http_timeout_seconds=60)
 
 
-def case_at(origin):
-    return Case(request_at(origin), SimpleNamespace(task_id="T"))
+def task_at(origin):
+    return AuthorizedTask(request_at(origin), SimpleNamespace(task_id="T"))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def case_at(origin):
 async def test_a_bad_answer_is_a_clear_failure(status, body, code, words):
     with site({"/status": (status, {"location": "/elsewhere"}, body)}) as (origin, seen):
         with pytest.raises(ToolError, match=words) as raised:
-            await ask(case_at(origin), "GET", "/status", State)
+            await call_service(task_at(origin), "GET", "/status", JobState)
         assert (raised.value.code, seen) == (code, ["connection", "GET /status"])
 
 
@@ -96,7 +96,7 @@ async def test_the_browser_only_reads_and_only_from_the_origin():
             "/download": (200, {"content-disposition": "attachment"}, "the bytes"),
         }
         with site(pages) as (origin, seen):
-            visit = await load_browser().visit_portal(case_at(origin))
+            visit = await load_browser().visit_portal(task_at(origin))
     assert visit.download == b"the bytes"
     assert seen_by_other == []
     assert "GET /moved" in seen and "POST /retry" not in seen
@@ -107,7 +107,7 @@ async def test_a_missing_browser_or_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path))
     with site({}) as (origin, _), pytest.raises(DittoError, match="playwright install chromium"):
-        await load_browser().visit_portal(case_at(origin))
+        await load_browser().visit_portal(task_at(origin))
     monkeypatch.delitem(sys.modules, load_browser().__name__)
     monkeypatch.setitem(sys.modules, "playwright.async_api", None)
     with pytest.raises(DittoError, match=r"ditto-runtime\[browser\]"):

@@ -22,7 +22,7 @@ from ._tool_io import Check, Outcome
 
 CHECKPOINTS = ("material", "plan", "outcome", "interpretation")
 _MAX_TOKENS = 12288
-_UNSTUCK = 0.7
+_RETRY_TEMPERATURE = 0.7
 """The temperature for a model that has repeated a refused reply, as it would again at 0."""
 _INTERPRETATION_SCHEMA = Interpretation.model_json_schema()
 
@@ -96,13 +96,13 @@ class Analysis:
 
         rules = [mode.prompt, mode._lookups_prompt, prompts.PLAN] if lookups else [mode.prompt, prompts.PLAN]
         system = Message(role="system", content="\n\n".join(rules))
-        asking = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
-        exchange = await _Exchange.open(self, "plan", [system, asking])
+        question = Message(role="user", content=(material.brief, prompts.request(request.instruction)))
+        dialog = await _ModelDialog.open(self, "plan", [system, question])
         found: list[Artifact] = []
         steps_left = MAX_LOOKUPS
         for turn in count():
             offered = lookups if steps_left > 0 else {}
-            reply = await exchange.ask(mode._schemas[bool(offered)])
+            reply = await dialog.ask(mode._schemas[bool(offered)])
             try:
                 tools = (mode.tool.name, *offered)
                 proposal = Proposal(
@@ -111,20 +111,20 @@ class Analysis:
                 planned = await self.loop.run(graphs.read_plan, proposal, key=f"read-plan-{turn}")
                 if planned.tool in offered:
                     steps_left -= 1
-                    seen = await self._look(offered[planned.tool], planned, turn)
+                    seen = await self._run_lookup(offered[planned.tool], planned, turn)
                     if isinstance(seen, Artifact):
                         found.append(seen)
                     warning = [] if steps_left else [prompts.NO_MORE_LOOKUPS]
-                    await exchange.answer(seen, *warning)
+                    await dialog.answer(seen, *warning)
                     continue
                 self.loop.checkpoint("plan")
                 executed = await self._execute(planned, material, str(turn))
                 return executed.model_copy(update={"lookups": tuple(found), "author": _author(reply)})
             except DittoError as error:
-                await exchange.refuse(error)
+                await dialog.refuse(error)
         raise AssertionError("unreachable")
 
-    async def _look(self, tool: ToolContract[Any, str], planned: Planned, turn: int) -> Artifact | str:
+    async def _run_lookup(self, tool: ToolContract[Any, str], planned: Planned, turn: int) -> Artifact | str:
         """Give what a lookup found, or why it was refused. A refusal costs a lookup, and no repair."""
         execution = graphs.Execution(tool=ToolName.of(tool), job=planned.job)
         try:
@@ -158,9 +158,9 @@ class Analysis:
                 role="user", content=(*sources, *evidence.parts, prompts.request(self.request.instruction))
             ),
         ]
-        exchange = await _Exchange.open(self, "explain", messages)
+        dialog = await _ModelDialog.open(self, "explain", messages)
         for turn in count():
-            reply = await exchange.ask(_INTERPRETATION_SCHEMA)
+            reply = await dialog.ask(_INTERPRETATION_SCHEMA)
             explanation = Explanation(of=check, reply=reply.message.parts[0], reviews=mode.reviews)
             verifying = graphs.Verifying(
                 explanation=explanation, author=_author(reply), save_as=self._key("interpretation")
@@ -168,14 +168,14 @@ class Analysis:
             try:
                 return await self.loop.run(graphs.verify, verifying, key=f"verify-{turn}")
             except DittoError as error:
-                await exchange.refuse(error)
+                await dialog.refuse(error)
         raise AssertionError("unreachable")
 
     def _key(self, name: str) -> str:
         return stages.memory_key(self.task_id, "analysis", name)
 
 
-class _Exchange:
+class _ModelDialog:
     """One stage's talk with the model, with its budget of repairs."""
 
     def __init__(self, analysis: Analysis, stage: str, context: ContextRef) -> None:
@@ -188,7 +188,7 @@ class _Exchange:
         self._temperature = 0.0
 
     @classmethod
-    async def open(cls, analysis: Analysis, stage: str, messages: list[Message]) -> "_Exchange":
+    async def open(cls, analysis: Analysis, stage: str, messages: list[Message]) -> "_ModelDialog":
         briefing = stages.Briefing(scope=stage, messages=tuple(messages))
         context = await analysis.loop.run(stages.start_context, briefing, key=f"context-{stage}")
         return cls(analysis, stage, context)
@@ -225,9 +225,9 @@ class _Exchange:
         correctable = _is_correctable(error, self._mode)
         if correctable and self._repairs_left:
             self._repairs_left -= 1
-            if (said := self._replies[-1].message.content) in self._refused:
-                self._temperature = _UNSTUCK
-            self._refused.append(said)
+            if (content := self._replies[-1].message.content) in self._refused:
+                self._temperature = _RETRY_TEMPERATURE
+            self._refused.append(content)
             return await self.answer(prompts.repair(error.message, self._instruction))
         if correctable or error.code in self._mode.violations:
             await self._forget()

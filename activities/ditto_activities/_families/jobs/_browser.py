@@ -9,8 +9,8 @@ from playwright.async_api import Browser, BrowserType, Error, Route, async_playw
 
 from ditto_runtime import DittoError, ToolError
 
-from ._case import Case
 from ._service import MAX_BYTES, send
+from ._task import AuthorizedTask
 
 _ACTION_SECONDS = 10
 _PAGE_BYTES = 10_000_000
@@ -22,7 +22,7 @@ _NO_NETWORK = [
     "--no-proxy-server",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
 ]
-_ABOUT_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding", "connection")
+_TRANSPORT_HEADERS = ("content-encoding", "content-length", "transfer-encoding", "connection")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Visit:
     screenshot: bytes
 
 
-async def visit_portal(case: Case) -> Visit:
+async def visit_portal(task: AuthorizedTask) -> Visit:
     refused: list[str] = []
     async with async_playwright() as playwright:
         try:
@@ -43,7 +43,7 @@ async def visit_portal(case: Case) -> Visit:
                 "BROWSER_UNAVAILABLE", f"Chromium did not start: {error.message[:500]}"
             ) from None
         try:
-            return await _use(browser, case, refused)
+            return await _download(browser, task, refused)
         except Error as error:
             causes = " ".join([error.message.partition("\n")[0][:300], *refused[:3]])
             raise ToolError(f"The portal gave no download: {causes}", code="OPERATION_FAILED") from None
@@ -62,12 +62,12 @@ def _program(chromium: "BrowserType") -> str:
     )
 
 
-async def _use(browser: "Browser", case: Case, refused: list[str]) -> Visit:
-    request = case.request
+async def _download(browser: "Browser", task: AuthorizedTask, refused: list[str]) -> Visit:
+    request = task.request
 
     async def relay(route: "Route") -> None:
         try:
-            await _relay(route, case)
+            await _relay(route, task)
         except ToolError as error:
             refused.append(error.message)
             await route.abort("blockedbyclient")
@@ -90,14 +90,14 @@ async def _use(browser: "Browser", case: Case, refused: list[str]) -> Visit:
     return Visit(await asyncio.to_thread(path.read_bytes), screenshot)
 
 
-async def _relay(route: "Route", case: Case) -> None:
+async def _relay(route: "Route", task: AuthorizedTask) -> None:
     """Make one of the page's requests. The tool is a read, so the page may only read."""
-    wanted, origin = route.request, case.request.origin
+    wanted, origin = route.request, task.request.origin
     if wanted.method != "GET" or not wanted.url.startswith(f"{origin}/"):
         raise ToolError(f"Refused {wanted.method} {wanted.url[:100]}: the page may only read from {origin}.")
     target = wanted.url.removeprefix(origin)
-    response = await send(case, "GET", target, headers=await wanted.all_headers(), max_bytes=_PAGE_BYTES)
+    response = await send(task, "GET", target, headers=await wanted.all_headers(), max_bytes=_PAGE_BYTES)
     if 300 <= response.status < 400:
         raise ToolError(f"Refused a redirect from {target[:100]}.")
-    headers = {name: value for name, value in response.headers.items() if name not in _ABOUT_THE_WIRE}
+    headers = {name: value for name, value in response.headers.items() if name not in _TRANSPORT_HEADERS}
     await route.fulfill(status=response.status, headers=headers, body=response.body)

@@ -7,7 +7,7 @@ from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, M
 from ditto_workflows.jobs import JobReport
 from ditto_workflows.jobs._claim import ClaimReceipt
 
-from ._proof import Evidence, attachments, contradiction, evidence_ids
+from ._claim_rules import Evidence, attachments, contradiction, evidence_ids
 from ._wording import RENDERER, render_markdown
 
 

@@ -8,8 +8,8 @@ from ditto_activities._engine.stores._artifacts import is_sha256
 from ditto_activities._publishing._integrity import altered, intact
 from ditto_runtime import Value
 
-from ._case import Case
-from ._proof import Evidence, identify
+from ._claim_rules import Evidence, evidence_digest
+from ._task import AuthorizedTask
 
 
 class Observed(Value):
@@ -19,17 +19,19 @@ class Observed(Value):
     data: dict[str, Any]
 
 
-async def record(case: Case, tool: str, arguments: dict[str, str], data: dict[str, Any]) -> Observed:
-    id = identify(tool, arguments, data)
-    if await find(case, id) is None:
+async def record(
+    task: AuthorizedTask, tool: str, arguments: dict[str, str], data: dict[str, Any]
+) -> Observed:
+    id = evidence_digest(tool, arguments, data)
+    if await find_evidence(task, id) is None:
         evidence = Evidence(id=id, tool=tool, arguments=arguments, data=data, recorded_at=datetime.now(UTC))
-        await keep(case, f"evidence/{id}", as_file(evidence))
+        await save_record(task, f"evidence/{id}", as_file(evidence))
     return Observed(evidence_id=id, data=data)
 
 
-async def find(case: Case, id: str) -> Evidence | None:
+async def find_evidence(task: AuthorizedTask, id: str) -> Evidence | None:
     """Give None for an ID that this task never recorded. Altered or lost evidence raises."""
-    content = await fetch(case, f"evidence/{id}")
+    content = await load_record(task, f"evidence/{id}")
     if content is None:
         return None
     try:
@@ -41,27 +43,27 @@ async def find(case: Case, id: str) -> Evidence | None:
     return evidence
 
 
-async def recorded(case: Case) -> list[Evidence]:
-    return [evidence for id in await case.names("evidence") if (evidence := await find(case, id))]
+async def recorded(task: AuthorizedTask) -> list[Evidence]:
+    return [evidence for id in await task.names("evidence") if (evidence := await find_evidence(task, id))]
 
 
-async def keep(case: Case, name: str, text: str) -> None:
+async def save_record(task: AuthorizedTask, name: str, text: str) -> None:
     """Store bytes under a name of this task's, unless the name is taken."""
-    stored = await case.context.artifacts.put(text, "application/json")
-    await case.put(name, {"fingerprint": case.fingerprint, "sha256": stored.sha256})
+    stored = await task.context.artifacts.put(text, "application/json")
+    await task.put(name, {"fingerprint": task.fingerprint, "sha256": stored.sha256})
 
 
-async def fetch(case: Case, name: str) -> bytes | None:
-    """Read what `keep` stored, checking its hash and that it is this task's."""
-    entry = await case.get(name)
+async def load_record(task: AuthorizedTask, name: str) -> bytes | None:
+    """Read what `save_record` stored, checking its hash and that it is this task's."""
+    entry = await task.get(name)
     if entry is None:
         return None
-    if not isinstance(entry, dict) or entry.get("fingerprint") != case.fingerprint:
+    if not isinstance(entry, dict) or entry.get("fingerprint") != task.fingerprint:
         raise altered(name)
     if not is_sha256(sha256 := str(entry.get("sha256"))):
         raise altered(name)
     with intact(name):
-        return await case.context.artifacts.get(sha256)
+        return await task.context.artifacts.get(sha256)
 
 
 def as_file(value: Value) -> str:

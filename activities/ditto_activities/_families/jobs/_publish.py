@@ -12,30 +12,30 @@ from ditto_workflows.jobs import JobReport, JobRequest, JobResult
 from ditto_workflows.jobs._contracts import AUTHORIZE, PUBLISH, REPORT, Findings
 from ditto_workflows.jobs._report import Observation, Turn
 
-from ._case import Case
-from ._evidence import Observed, as_file, fetch, find, keep
-from ._proof import CONCLUSION, Evidence, attachments, contradiction, evidence_ids
+from ._claim_rules import CONCLUSION, Evidence, attachments, contradiction, evidence_ids
+from ._evidence import Observed, as_file, find_evidence, load_record, save_record
+from ._task import AuthorizedTask
 from ._verify import load_receipt
 from ._wording import RENDERER, render_markdown, summarize
 
 
 @tool(AUTHORIZE, effect="read", controller_only=True, fresh=True)
 async def authorize(request: JobRequest, context: ToolContext) -> str:
-    return (await Case.begin(request, context)).fingerprint
+    return (await AuthorizedTask.begin(request, context)).fingerprint
 
 
 @tool(REPORT, effect="read", controller_only=True, fresh=True)
 async def save_report(findings: Findings, context: ToolContext) -> str:
     """Save the report, unless an earlier run did. Its conclusions are the receipt's, never the model's."""
-    case = await Case.resume(context)
+    task = await AuthorizedTask.resume(context)
     verification_id = findings.verified.verification_id if findings.verified else None
     if verification_id is None:
         conclusion = {
             "status": "partial",
-            "summary": summarize(case.request, "partial", findings.stop_reason),
+            "summary": summarize(task.request, "partial", findings.stop_reason),
         }
     else:
-        conclusion = (await load_receipt(case, verification_id)).model_dump(include=CONCLUSION)
+        conclusion = (await load_receipt(task, verification_id)).model_dump(include=CONCLUSION)
     turns = [
         Turn(
             step=turn.step,
@@ -48,8 +48,8 @@ async def save_report(findings: Findings, context: ToolContext) -> str:
         {
             **conclusion,
             "request_id": context.task_id,
-            "job_id": case.request.job_id,
-            "goal": case.request.goal,
+            "job_id": task.request.job_id,
+            "goal": task.request.goal,
             "stop_reason": conclusion["status"] if verification_id else findings.stop_reason,
             "verification_id": verification_id,
             "turns": turns,
@@ -58,22 +58,22 @@ async def save_report(findings: Findings, context: ToolContext) -> str:
             "generated_at": datetime.now(UTC),
         }
     )
-    await keep(case, "report", as_file(report))
+    await save_record(task, "report", as_file(report))
     return report.status
 
 
 @tool(PUBLISH, effect="read", controller_only=True, fresh=True)
 async def publish(request: JobRequest, context: ToolContext) -> JobResult:
     """Give the files to deliver. It calls neither the service nor a model, so it always gives the same ones."""
-    case = await Case.begin(request, context)
-    saved = await fetch(case, "report")
+    task = await AuthorizedTask.begin(request, context)
+    saved = await load_record(task, "report")
     if saved is None:
         raise altered("report")
     report = JobReport.model_validate_json(saved)
     if report.usage.model_calls > request.max_steps or report.usage.action_calls > request.max_actions:
         raise DittoError("INVALID_STATE", "The saved report is over the request's budgets. Use a new ID.")
-    evidence = {id: await _evidence(case, id) for id in evidence_ids(report)}
-    receipt = await load_receipt(case, report.verification_id) if report.verification_id else None
+    evidence = {id: await _evidence(task, id) for id in evidence_ids(report)}
+    receipt = await load_receipt(task, report.verification_id) if report.verification_id else None
     if problem := contradiction(report, evidence, receipt):
         raise altered("report", problem)
     contents: dict[str, str | bytes] = {folder.REPORT: saved, folder.MARKDOWN: render_markdown(report)}
@@ -92,7 +92,7 @@ async def publish(request: JobRequest, context: ToolContext) -> JobResult:
         **report.model_dump(include={"status", "stop_reason", "summary", "total_cents", "scripted"}),
     )
     # The first result stands, since a later release may lay out other pages under a delivery that has been made.
-    result = JobResult.model_validate(await case.put("result", as_record(written)))
+    result = JobResult.model_validate(await task.put("result", as_record(written)))
     if result.model_copy(update={"files": written.files}) != written:
         raise altered("result")
     await require_stored(context.artifacts, [(file.file, file.sha256) for file in result.files])
@@ -107,7 +107,7 @@ async def _observation(result: ToolDispatchResult, artifacts: Artifacts) -> Obse
     return outcome.model_copy(update=dict(Observed.model_validate_json(text)))
 
 
-async def _evidence(case: Case, id: str) -> Evidence:
-    if (evidence := await find(case, id)) is None:
+async def _evidence(task: AuthorizedTask, id: str) -> Evidence:
+    if (evidence := await find_evidence(task, id)) is None:
         raise altered(f"evidence/{id}")
     return evidence

@@ -12,16 +12,16 @@ from pydantic import BaseModel, ValidationError
 
 from ditto_runtime import DittoError, ToolError
 
-from ._case import Case
+from ._task import AuthorizedTask
 
 MAX_BYTES = 20_000
 
 
-class About(BaseModel):
+class JobResponse(BaseModel):
     job_id: str
 
 
-class State(About):
+class JobState(JobResponse):
     state: str
     error_code: str | None = None
     retries: int
@@ -31,18 +31,18 @@ class State(About):
         return self.state == "completed"
 
 
-class Logs(State):
+class JobLogs(JobState):
     logs: list[str] | str
 
 
-class Export(About):
+class JobExport(JobResponse):
     csv: str
 
 
-AboutT = TypeVar("AboutT", bound=About)
+ResponseT = TypeVar("ResponseT", bound=JobResponse)
 
 
-class Unanswered(ToolError):
+class NoResponse(ToolError):
     """No usable answer came, so a request that changes something may have done so."""
 
     def __init__(self, message: str) -> None:
@@ -56,25 +56,25 @@ class Response:
     body: bytes
 
 
-async def ask(case: Case, method: str, path: str, kind: type[AboutT]) -> AboutT:
+async def call_service(task: AuthorizedTask, method: str, path: str, kind: type[ResponseT]) -> ResponseT:
     """Call a route about the task's job. A status other than 200 raises `HTTP_<status>`."""
-    request = case.request
-    response = await send(case, method, f"{path}?job_id={request.job_id}")
+    request = task.request
+    response = await send(task, method, f"{path}?job_id={request.job_id}")
     if response.status != 200:
-        said = " ".join(response.body.decode(errors="replace").split())[:200]
+        body = " ".join(response.body.decode(errors="replace").split())[:200]
         advice = "It may be tried again." if response.status == 503 else "Trying again will not help."
-        raise ToolError(f"{path} answered {response.status}: {said} {advice}", code=f"HTTP_{response.status}")
+        raise ToolError(f"{path} answered {response.status}: {body} {advice}", code=f"HTTP_{response.status}")
     try:
         answer = kind.model_validate_json(response.body)
     except ValidationError as error:
-        raise Unanswered(f"The answer of {path} is not valid: {DittoError.of(error).message}.") from None
+        raise NoResponse(f"The answer of {path} is not valid: {DittoError.of(error).message}.") from None
     if answer.job_id != request.job_id:
-        raise Unanswered(f"The answer of {path} is about another job.")
+        raise NoResponse(f"The answer of {path} is about another job.")
     return answer
 
 
 async def send(
-    case: Case,
+    task: AuthorizedTask,
     method: str,
     target: str,
     *,
@@ -83,10 +83,10 @@ async def send(
 ) -> Response:
     """Send one request to a path of the permitted origin, and follow no redirect."""
     assert target.startswith("/")
-    origin, seconds, path = case.request.origin, case.request.http_timeout_seconds, target.partition("?")[0]
-    own = {"idempotency-key": case.context.task_id, "accept-encoding": "identity"}
+    origin, seconds, path = task.request.origin, task.request.http_timeout_seconds, target.partition("?")[0]
+    own = {"idempotency-key": task.context.task_id, "accept-encoding": "identity"}
     # Plain HTTP is loopback, which no proxy should be asked for.
-    client = httpx.AsyncClient(verify=_trust(), trust_env=origin.startswith("https:"), timeout=None)
+    client = httpx.AsyncClient(verify=_ssl_context(), trust_env=origin.startswith("https:"), timeout=None)
     content = bytearray()
     try:
         async with (
@@ -97,15 +97,15 @@ async def send(
             async for chunk in response.aiter_bytes():
                 content += chunk
                 if len(content) > max_bytes:
-                    raise Unanswered(f"The answer of {path} is longer than {max_bytes:,} bytes.")
+                    raise NoResponse(f"The answer of {path} is longer than {max_bytes:,} bytes.")
     except TimeoutError:
-        raise Unanswered(f"{path} did not answer within {seconds:g} seconds.") from None
+        raise NoResponse(f"{path} did not answer within {seconds:g} seconds.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Unanswered(f"The connection for {path} failed ({type(error).__name__}).") from None
+        raise NoResponse(f"The connection for {path} failed ({type(error).__name__}).") from None
     return Response(response.status_code, dict(response.headers), bytes(content))
 
 
 @functools.cache
-def _trust() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     """Load the certificate authorities once. It takes longer than a request."""
     return httpx.create_ssl_context()

@@ -12,10 +12,10 @@ from pydantic import Field
 from ditto_activities._engine._parts import read_text
 from ditto_runtime import Absent, Applied, DittoError, ToolContext, ToolError, tool
 
-from ._case import Case
+from ._claim_rules import total_cents
 from ._evidence import Observed, record, recorded
-from ._proof import total_cents
-from ._service import Export, Logs, State, Unanswered, ask
+from ._service import JobExport, JobLogs, JobState, NoResponse, call_service
+from ._task import AuthorizedTask
 
 RUNBOOK = """\
 E_TRANSIENT: A passing fault. Retry the job once, then check its result.
@@ -27,15 +27,17 @@ _RETRYABLE = "E_TRANSIENT"
 @tool(effect="read", records_trajectory=False)
 async def job_status(job_id: str, context: ToolContext) -> Observed:
     """Read a job's state, error code and number of retries."""
-    case = await Case.for_call(context, "job_status", job_id)
-    return await _record(case, "job_status", (await ask(case, "GET", "/status", State)).model_dump())
+    task = await AuthorizedTask.for_call(context, "job_status", job_id)
+    return await _record(
+        task, "job_status", (await call_service(task, "GET", "/status", JobState)).model_dump()
+    )
 
 
 @tool(effect="read", records_trajectory=False)
 async def job_logs(job_id: str, context: ToolContext) -> Observed:
     """Read a job's state and its logs."""
-    case = await Case.for_call(context, "job_logs", job_id)
-    return await _record(case, "job_logs", (await ask(case, "GET", "/logs", Logs)).model_dump())
+    task = await AuthorizedTask.for_call(context, "job_logs", job_id)
+    return await _record(task, "job_logs", (await call_service(task, "GET", "/logs", JobLogs)).model_dump())
 
 
 @tool(effect="read", records_trajectory=False)
@@ -43,8 +45,8 @@ async def runbook_search(
     code: Annotated[str, Field(pattern=r"^E_[A-Z_]{1,50}$")], context: ToolContext
 ) -> Observed:
     """Find what the runbook says about an error code."""
-    case = await Case.for_call(context, "runbook_search")
-    given = case.request.runbook
+    task = await AuthorizedTask.for_call(context, "runbook_search")
+    given = task.request.runbook
     text = RUNBOOK if given is None else await read_text(given, context.artifacts)
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
     data = {
@@ -52,48 +54,50 @@ async def runbook_search(
         "matches": [line for line in lines if line.startswith(f"{code}:")],
         "sha256": hashlib.sha256(text.encode()).hexdigest(),
     }
-    return await record(case, "runbook_search", {"code": code}, data)
+    return await record(task, "runbook_search", {"code": code}, data)
 
 
 @tool(effect="reconcilable", retention="durable", records_trajectory=False)
 async def job_retry(job_id: str, context: ToolContext) -> Observed:
     """Retry a failed job. First read its logs, which must show E_TRANSIENT, and the runbook for that code."""
-    case = await Case.for_call(context, "job_retry", job_id)
-    with _unknown_if_unanswered():
-        if state := await _operation(case):
-            return await _retried(case, state)
-        if (state := await ask(case, "GET", "/status", State)).complete:
-            return await _retried(case, state, skipped=True)
-        await _require_diagnosis(case)
-        return await _retried(case, await ask(case, "POST", "/retry", State))
+    task = await AuthorizedTask.for_call(context, "job_retry", job_id)
+    with _unknown_if_no_response():
+        if state := await _operation(task):
+            return await _retried(task, state)
+        if (state := await call_service(task, "GET", "/status", JobState)).complete:
+            return await _retried(task, state, skipped=True)
+        await _require_diagnosis(task)
+        return await _retried(task, await call_service(task, "POST", "/retry", JobState))
 
 
 @job_retry.reconciler
-async def _ask_the_service(job_id: str, context: ToolContext) -> Applied | Absent:
-    case = await Case.for_call(context, "job_retry", job_id)
-    state = await _operation(case)
+async def _reconcile_retry(job_id: str, context: ToolContext) -> Applied | Absent:
+    task = await AuthorizedTask.for_call(context, "job_retry", job_id)
+    state = await _operation(task)
     # The service keeps one result per idempotency key, so a late first request and a resend apply once.
-    return Applied(await _retried(case, state)) if state else Absent(resend=True)
+    return Applied(await _retried(task, state)) if state else Absent(resend=True)
 
 
 @tool(effect="read", retention="durable", records_trajectory=False)
 async def job_result(job_id: str, context: ToolContext) -> Observed:
     """Read and check the CSV of a completed job."""
-    case = await Case.for_call(context, "job_result", job_id)
-    return await _record(case, "job_result", _result(case, (await ask(case, "GET", "/result", Export)).csv))
+    task = await AuthorizedTask.for_call(context, "job_result", job_id)
+    return await _record(
+        task, "job_result", _result(task, (await call_service(task, "GET", "/result", JobExport)).csv)
+    )
 
 
 @tool(effect="read", retention="durable", records_trajectory=False, timeout=600)
 async def job_result_browser(job_id: str, context: ToolContext) -> Observed:
     """Download and check the CSV of a completed job, through the portal in a browser."""
-    case = await Case.for_call(context, "job_result_browser", job_id)
-    visit = await load_browser().visit_portal(case)
-    data = _result(case, visit.download.decode(errors="replace"))
+    task = await AuthorizedTask.for_call(context, "job_result_browser", job_id)
+    visit = await load_browser().visit_portal(task)
+    data = _result(task, visit.download.decode(errors="replace"))
     data["files"] = {
         "download.csv": (await context.artifacts.put(visit.download, "text/csv")).sha256,
         "browser.png": (await context.artifacts.put(visit.screenshot, "image/png")).sha256,
     }
-    return await _record(case, "job_result_browser", data)
+    return await _record(task, "job_result_browser", data)
 
 
 def load_browser() -> ModuleType:
@@ -106,30 +110,30 @@ def load_browser() -> ModuleType:
         ) from None
 
 
-async def _record(case: Case, name: str, data: dict[str, Any]) -> Observed:
-    return await record(case, name, {"job_id": case.request.job_id}, data)
+async def _record(task: AuthorizedTask, name: str, data: dict[str, Any]) -> Observed:
+    return await record(task, name, {"job_id": task.request.job_id}, data)
 
 
-async def _retried(case: Case, state: State, *, skipped: bool = False) -> Observed:
-    return await _record(case, "job_retry", state.model_dump() | {"recovery_skipped": skipped})
+async def _retried(task: AuthorizedTask, state: JobState, *, skipped: bool = False) -> Observed:
+    return await _record(task, "job_retry", state.model_dump() | {"recovery_skipped": skipped})
 
 
-def _result(case: Case, text: str) -> dict[str, Any]:
-    return {"job_id": case.request.job_id, "csv": text, "total_cents": total_cents(text, case.request.job_id)}
+def _result(task: AuthorizedTask, text: str) -> dict[str, Any]:
+    return {"job_id": task.request.job_id, "csv": text, "total_cents": total_cents(text, task.request.job_id)}
 
 
-async def _operation(case: Case) -> State | None:
+async def _operation(task: AuthorizedTask) -> JobState | None:
     try:
-        return await ask(case, "GET", "/operation", State)
+        return await call_service(task, "GET", "/operation", JobState)
     except ToolError as error:
         if error.code == "HTTP_404":
             return None
         raise
 
 
-async def _require_diagnosis(case: Case) -> None:
+async def _require_diagnosis(task: AuthorizedTask) -> None:
     """Go by the stored evidence, never by what the model says that it saw."""
-    evidence = await recorded(case)
+    evidence = await recorded(task)
     if not any(each.tool == "job_logs" and each.data["error_code"] == _RETRYABLE for each in evidence):
         raise ToolError(f"A retry needs logs that show {_RETRYABLE}, from job_logs.", code="PRECONDITION")
     if not any(each.arguments == {"code": _RETRYABLE} and each.data["matches"] for each in evidence):
@@ -139,8 +143,8 @@ async def _require_diagnosis(case: Case) -> None:
 
 
 @contextmanager
-def _unknown_if_unanswered() -> Iterator[None]:
+def _unknown_if_no_response() -> Iterator[None]:
     try:
         yield
-    except Unanswered as error:
+    except NoResponse as error:
         raise ToolError(error.message, kind="Io") from None

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib import font_manager
 
-from ditto_activities._families.analysis.data._drawing import draw, require_faithful
+from ditto_activities._families.analysis.data._drawing import draw, require_drawn_values
 from ditto_activities._families.analysis.data._tools import RERUN
 from ditto_runtime import DittoError
 from ditto_workflows.analysis._data._arguments import Chart
@@ -80,9 +80,9 @@ def test_bins_cover_awkward_ranges(tmp_path, values):
 @pytest.mark.parametrize("figure", [[[["a", 1], ["b", 3]]], [[["a", 2], ["b", 1]]], [[["a", 1]]], []])
 def test_a_drawing_of_other_values_is_withheld(figure):
     data = {"series": [{"points": [["a", 1], ["b", 2]]}]}
-    require_faithful(data, [[["b", 2.0], ["a", 1.0]]])
+    require_drawn_values(data, [[["b", 2.0], ["a", 1.0]]])
     with pytest.raises(DittoError, match="withheld"):
-        require_faithful(data, figure)
+        require_drawn_values(data, figure)
 
 
 @pytest.mark.parametrize(

@@ -54,27 +54,27 @@ def _check_pages(report: Report, manifest: Manifest | None, found: Folder) -> No
 
 
 def _check_claims(report: Report, read: Reader | None, found: Findings) -> None:
-    if (told := report.interpretation) is None:
+    if (interpretation := report.interpretation) is None:
         return
     problems = check_interpretation(
-        told,
+        interpretation,
         report.outcome.result,
         instruction=report.instruction or "",
-        sources=read or (lambda path: _as_quoted(told.issues, path)),
+        sources=read or (lambda path: _source_from_quotes(interpretation.issues, path)),
     )
     for problem in problems:
         found.fault(REPORT, "unsupported", _ADVICE_TO_A_MODEL.sub("", problem))
-    quotes = f"The lines quoted by {counted(len(told.issues), 'issue')}"
+    quotes = f"The lines quoted by {counted(len(interpretation.issues), 'issue')}"
     if not problems:
-        citations = counted(sum(len(insight.evidence) for insight in told.insights), "citation")
+        citations = counted(sum(len(insight.evidence) for insight in interpretation.insights), "citation")
         found.checked.append(f"{citations} and the numbers in the answer, against the result.")
-        if told.issues and read:
+        if interpretation.issues and read:
             found.checked.append(f"{quotes}, against the sources.")
-    if told.issues and not read:
+    if interpretation.issues and not read:
         found.unchecked.append(f"{quotes}: that needs the sources.")
 
 
-def _as_quoted(issues: Sequence[Issue], path: str) -> str:
+def _source_from_quotes(issues: Sequence[Issue], path: str) -> str:
     """Stand in for a source with just the quoted lines, since the answer may use their numbers."""
     lines = {issue.line: issue.quote for issue in issues if issue.path == path and issue.line <= _MAX_LINE}
     return "\n".join(lines.get(number, "") for number in range(1, max(lines, default=0) + 1))

@@ -70,11 +70,13 @@ def rerun(
         return
 
     differences = list(_differences(outcome.result, again.result, ""))
-    firm = (each for each in differences if not any(f"{each[0]}/".startswith(f"{at}/") for at in varying))
+    repeatable = (
+        each for each in differences if not any(f"{each[0]}/".startswith(f"{at}/") for at in varying)
+    )
     engine, ours = outcome.evidence.get("engine"), f"SQLite {sqlite3.sqlite_version}"
     versions = "" if engine == ours else f" It was made by {engine}; this is {ours}."
-    for at, old, new in islice(firm, 5):
-        fault = f"The result has {_say(old)} at {at}, but the SQL gives {_say(new)}.{versions}"
+    for at, old, new in islice(repeatable, 5):
+        fault = f"The result has {_describe(old)} at {at}, but the SQL gives {_describe(new)}.{versions}"
         found.fault(REPORT, "unsupported", fault)
     hashes = {file.file: file.sha256 for file in report.delivery.files}
     same = [
@@ -161,5 +163,5 @@ def _same_figure(cells: tuple[str, str]) -> bool:
     return ours == theirs or ("." in ours and math.isclose(float(ours), float(theirs), rel_tol=_TOLERANCE))
 
 
-def _say(value: Any) -> str:
+def _describe(value: Any) -> str:
     return "nothing" if value is _ABSENT else clip(show(value), 100)

@@ -36,7 +36,7 @@ def match_sources(
     if all(source.kind == "file" for source in report.sources):
         paths = [each for path in paths for each in _files_named(path, names)]
     copies: dict[str, Path] = {}
-    strangers = []
+    unknown_files = []
     for path in paths:
         for copy in _snapshots(path, scratch):
             if (sha256 := file_sha256(copy)) not in wanted and root.is_relative_to(path.resolve()):
@@ -48,18 +48,18 @@ def match_sources(
         if sha256 in wanted:
             copies[sha256] = copy
         else:
-            strangers.append((path, sha256))
+            unknown_files.append((path, sha256))
     absent = [source for source in report.sources if source.sha256 not in copies]
-    for path, sha256 in strangers:
+    for path, sha256 in unknown_files:
         named = [source for source in absent if source.name == path.absolute().name]
-        if meant := named or (absent if len(absent) == len(strangers) == 1 else []):
+        if meant := named or (absent if len(absent) == len(unknown_files) == 1 else []):
             detail = f"It is not the {meant[0].name} that was read: its SHA-256 is {sha256}, not {meant[0].sha256}."
             found.fault(str(path), "altered", detail)
         else:
             found.fault(str(path), "extra", f"It is none of the report's sources: {', '.join(names[:20])}.")
     if copies:
         found.checked.append(f"The hash of {counted(len(names) - len(absent), 'source')}.")
-    if absent and not strangers:
+    if absent and not unknown_files:
         found.unchecked.append(f"Sources that were not given: {', '.join(source.name for source in absent)}.")
     return [] if absent else [copies[source.sha256] for source in report.sources]
 

@@ -21,7 +21,7 @@ from ditto_workflows.analysis._code._contracts import (
 
 from .._work import HOUR
 from ._project import gather, open_project
-from ._trial import Trial, run_tests
+from ._test_runner import SandboxTestRun, run_tests
 from .repository import Protection, prepare_test_command
 from .repository._paths import list_files
 from .repository._text import load_text
@@ -36,13 +36,13 @@ _SPECIFICATION = 4000
 @tool(PATCH_BASELINE, effect="read", timeout=UNDER_A_DAY)
 async def code_baseline(snapshots: Snapshots, context: ToolContext) -> Material:
     """Run the project's tests in the sandbox, before any change."""
-    return await _tested(snapshots, context, patching=True)
+    return await _material_with_baseline(snapshots, context, patching=True)
 
 
 @tool(REVIEW_BASELINE, effect="read", timeout=UNDER_A_DAY)
 async def code_review_baseline(snapshots: Snapshots, context: ToolContext) -> Material:
     """Run the project's tests in the sandbox, if it has any."""
-    return await _tested(snapshots, context, patching=False)
+    return await _material_with_baseline(snapshots, context, patching=False)
 
 
 @tool(REPOSITORY_TESTS, effect="read", timeout=HOUR)
@@ -50,34 +50,37 @@ async def repository_tests(job: Job[NoArguments], context: ToolContext) -> Outco
     """Report the run of the project's tests. Failing tests are a finding, not an error."""
     result: dict[str, Any] = {"tests": None}
     evidence: dict[str, Any] = {"project_sha256": job.material.stored["project"].sha256}
-    trial = await load_baseline(job.material, context) if "baseline" in job.material.stored else None
-    if trial:
-        counts = {"tests_run": len(trial.run.cases), "tests_passed": trial.passes}
-        result = counts | {"tests_failed": trial.failures, "tests": trial.as_result()}
-        evidence |= {"test_command": trial.command, "isolation": trial.isolation}
-        evidence["fault_found"] = trial.failures > 0
+    tests = await load_baseline(job.material, context) if "baseline" in job.material.stored else None
+    notes = (
+        incomplete_run_notes(tests, "The tests") if tests else ["No tests were found, so no code was run."]
+    )
+    if tests:
+        counts = {"tests_run": len(tests.run.cases), "tests_passed": tests.passes}
+        result = counts | {"tests_failed": tests.failures, "tests": tests.as_result()}
+        evidence |= {"test_command": tests.command, "isolation": tests.isolation}
+        evidence["fault_found"] = tests.failures > 0
     result |= await asyncio.to_thread(_contents, await open_project(job.material, context))
     return Outcome(
         tool=REPOSITORY_TESTS.name,
         result=result,
         evidence=evidence,
-        files=(trial.as_file("tests.log"),) if trial else (),
-        notes=tuple(doubts(trial, "The tests")) if trial else ("No tests were found, so no code was run.",),
+        files=(tests.as_file("tests.log"),) if tests else (),
+        notes=tuple(notes),
     )
 
 
-async def load_baseline(material: Material, context: ToolContext) -> "Trial":
-    return Trial.model_validate_json(await context.artifacts.get(material.stored["baseline"]))
+async def load_baseline(material: Material, context: ToolContext) -> SandboxTestRun:
+    return SandboxTestRun.model_validate_json(await context.artifacts.get(material.stored["baseline"]))
 
 
-def doubts(trial: "Trial", subject: str) -> list[str]:
+def incomplete_run_notes(tests: SandboxTestRun, subject: str) -> list[str]:
     """Say why a run may not have shown all of the tests."""
-    if trial.error:
-        return [f"{subject} did not finish. {trial.error}"]
-    return [f"{subject} reported no result, or only a part. The log shows why."] if trial.run.faults else []
+    if tests.error:
+        return [f"{subject} did not finish. {tests.error}"]
+    return [f"{subject} reported no result, or only a part. The log shows why."] if tests.run.faults else []
 
 
-async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
+async def _material_with_baseline(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
     options, artifacts = CodeOptions.model_validate(snapshots.request.options), context.artifacts
     material, folder = await gather(snapshots, context)
     try:
@@ -87,10 +90,10 @@ async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool)
             raise
         return material
     protection = await asyncio.to_thread(Protection, folder, options.protect, command.command)
-    trial = await run_tests(folder, command, protection, options.image, context)
-    _refuse_hopeless(trial, context)
+    tests = await run_tests(folder, command, protection, options.image, context)
+    _require_usable_command(tests, context)
 
-    brief = [(await artifacts.get(material.brief)).decode(), _describe(trial)]
+    brief = [(await artifacts.get(material.brief)).decode(), _describe(tests)]
     if patching and protection.hashes:
         paths = list(protection.hashes)
         more = f", and {len(paths) - _LISTED} more like them" if len(paths) > _LISTED else ""
@@ -102,42 +105,42 @@ async def _tested(snapshots: Snapshots, context: ToolContext, *, patching: bool)
     return material.model_copy(
         update={
             "brief": await artifacts.put("\n".join(brief)),
-            "stored": material.stored | {"baseline": await Stored[Trial].put(artifacts, trial)},
+            "stored": material.stored | {"baseline": await Stored[SandboxTestRun].put(artifacts, tests)},
             "notes": await Stored[tuple[str, ...]].put(artifacts, tuple(notes)),
         }
     )
 
 
-def _refuse_hopeless(trial: "Trial", context: ToolContext) -> None:
+def _require_usable_command(tests: SandboxTestRun, context: ToolContext) -> None:
     """Fail if no change to the code could make the command report a test. A mere crash may be the bug itself."""
-    if trial.run.cases or trial.error:
+    if tests.run.cases or tests.error:
         return
-    said = f"It said:\n{trial.tail[-600:]}{trial.where(context)}"
-    if trial.run.exit_code in (126, 127) or re.search(r"python[\d.]*: No module named \w", trial.tail):
-        place = f"image {trial.isolation['image']}" if trial.isolation["image"] else "sandbox"
+    output = f"It said:\n{tests.tail[-600:]}{tests.log_location(context)}"
+    if tests.run.exit_code in (126, 127) or re.search(r"python[\d.]*: No module named \w", tests.tail):
+        place = f"image {tests.isolation['image']}" if tests.isolation["image"] else "sandbox"
         raise DittoError(
             "TEST_RUNNER_MISSING",
-            f"The {place} lacks a program that `{trial.command}` needs. Name an image that has it with --image, "
-            f"or change --test-command. {said}",
+            f"The {place} lacks a program that `{tests.command}` needs. Name an image that has it with --image, "
+            f"or change --test-command. {output}",
         )
     misused = (
         r"ERROR: (file or directory not found|usage:)|^Could not find '|^Ran \d+ tests? in |Missing script"
     )
-    if trial.run.exit_code in (0, 5) or re.search(misused, trial.tail, re.MULTILINE):
+    if tests.run.exit_code in (0, 5) or re.search(misused, tests.tail, re.MULTILINE):
         raise DittoError(
             "NO_TESTS",
-            f"`{trial.command}` reported no test. Give a --test-command that runs pytest (which runs unittest's "
-            f"tests too) or node --test, prints TAP, or writes JUnit XML to $DITTO_JUNIT_XML. {said}",
+            f"`{tests.command}` reported no test. Give a --test-command that runs pytest (which runs unittest's "
+            f"tests too) or node --test, prints TAP, or writes JUnit XML to $DITTO_JUNIT_XML. {output}",
         )
 
 
-def _describe(trial: "Trial") -> str:
-    lines = [f"`{trial.command}` was run on it. Passed: {trial.passes}. Failed: {trial.failures}."]
-    failed = [case for case in trial.run.cases if case.status in ("failed", "error")]
+def _describe(tests: SandboxTestRun) -> str:
+    lines = [f"`{tests.command}` was run on it. Passed: {tests.passes}. Failed: {tests.failures}."]
+    failed = [case for case in tests.run.cases if case.status in ("failed", "error")]
     lines += [f"- {case.name}: {case.message[:300]}" for case in failed[:_LISTED]]
-    lines += filter(None, [trial.error])
-    if trial.run.exit_code != 0:
-        lines.append(f"Its output ends:\n{trial.tail}")
+    lines += filter(None, [tests.error])
+    if tests.run.exit_code != 0:
+        lines.append(f"Its output ends:\n{tests.tail}")
     return "\n".join(lines)
 
 

@@ -9,9 +9,9 @@ from ditto_workflows import File
 from ditto_workflows.analysis import Check, Job, Outcome
 from ditto_workflows.analysis._code._contracts import CHANGED, CODE_PATCH, CodeOptions, Edits
 
-from ._baseline import MAX_FILES, UNDER_A_DAY, doubts, load_baseline
+from ._baseline import MAX_FILES, UNDER_A_DAY, incomplete_run_notes, load_baseline
 from ._project import open_project
-from ._trial import Trial, run_tests
+from ._test_runner import SandboxTestRun, run_tests
 from .repository import Patch, Protection, apply_edits, judge, prepare_test_command
 
 _PROBLEMS_SHOWN = 4000
@@ -53,7 +53,7 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
         "before": before.as_result(),
         "protected_test_sha256": dict(islice(protection.hashes.items(), MAX_FILES)),
     }
-    notes = doubts(before, "The tests before the change")
+    notes = incomplete_run_notes(before, "The tests before the change")
     if notes:
         notes.append("Without a full baseline, nothing shows that every test ran.")
     if not patch.files:
@@ -88,11 +88,12 @@ async def code_changed(check: Check, context: ToolContext) -> None:
         raise ToolError('"edits" is empty. Make the change that the request asks for.', code="EDIT_ERROR")
 
 
-def _judge(before: "Trial", after: "Trial", context: ToolContext) -> None:
+def _judge(before: SandboxTestRun, after: SandboxTestRun, context: ToolContext) -> None:
     ending = f"\nThe output ends:\n{after.tail}" if after.tail else ""
     if after.error:
         raise ToolError(
-            f"The tests did not finish. {after.error}{ending}{after.where(context)}", code="SANDBOX_LIMIT"
+            f"The tests did not finish. {after.error}{ending}{after.log_location(context)}",
+            code="SANDBOX_LIMIT",
         )
     problems = [
         f"{path} is protected, and was changed or removed while the tests ran."
@@ -103,5 +104,5 @@ def _judge(before: "Trial", after: "Trial", context: ToolContext) -> None:
         listed = "\n".join(f"- {problem}" for problem in problems)[:_PROBLEMS_SHOWN]
         ending = ending if after.run.cases else ""  # Then the problems already quote it.
         raise ToolError(
-            f"The tests did not pass.\n{listed}{ending}{after.where(context)}", code="TESTS_FAILED"
+            f"The tests did not pass.\n{listed}{ending}{after.log_location(context)}", code="TESTS_FAILED"
         )

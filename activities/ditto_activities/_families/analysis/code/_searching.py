@@ -26,7 +26,7 @@ async def repository_search(job: Job[Search], context: ToolContext) -> Outcome:
     folder = await open_project(job.material, context)
     found = await asyncio.to_thread(_search, folder, job.arguments, MAX_MATCHES)
     if not found.matches:
-        raise ToolError(_nothing(found), code="NO_MATCH")
+        raise ToolError(_no_match_message(found), code="NO_MATCH")
     notes = [f"The result is truncated to the first {MAX_MATCHES:,} matches."] if found.truncated else []
     notes += [f"{path} is too large, and was not searched." for path in found.too_large[:10]]
     return Outcome(
@@ -47,9 +47,9 @@ async def repository_search(job: Job[Search], context: ToolContext) -> Outcome:
 async def repository_find(job: Job[Search], context: ToolContext) -> str:
     """List matching lines, for a model that has yet to plan."""
     folder = await open_project(job.material, context)
-    found = await _looking(lambda: _search(folder, job.arguments, LOOKUP_MATCHES))
+    found = await _run_lookup(lambda: _search(folder, job.arguments, LOOKUP_MATCHES))
     if not found.matches:
-        return _nothing(found)
+        return _no_match_message(found)
     rows = [f"{match.path}:{match.line}|{match.text}" for match in found.matches]
     if found.truncated:
         rows.append("There are more matches. Narrow the query, or give a glob.")
@@ -60,10 +60,10 @@ async def repository_find(job: Job[Search], context: ToolContext) -> str:
 async def repository_read(job: Job[Read], context: ToolContext) -> str:
     """Show part of a file with its hash, or a folder's map."""
     folder = await open_project(job.material, context)
-    return await _looking(lambda: _read(folder, job.arguments))
+    return await _run_lookup(lambda: _read(folder, job.arguments))
 
 
-async def _looking(work: Callable[[], T]) -> T:
+async def _run_lookup(work: Callable[[], T]) -> T:
     """A lookup changes nothing, so even a denied path is only feedback."""
     try:
         return await asyncio.to_thread(work)
@@ -77,7 +77,7 @@ def _search(folder: Path, asked: Search, limit: int) -> "SearchResult":
     return search(folder, asked.query, regex=asked.regex, glob=asked.glob, limit=limit)
 
 
-def _nothing(found: "SearchResult") -> str:
+def _no_match_message(found: "SearchResult") -> str:
     return (
         f"No line matches {found.query!r}. Try shorter text, or a regex that starts with (?i) for any case."
     )

@@ -28,7 +28,7 @@ _SHAPE = (
 
 
 @dataclass
-class _Ledger:
+class _RowLedger:
     """Where each input row went, by its position in the input."""
 
     kept: list[int] = field(default_factory=list)
@@ -67,14 +67,14 @@ def audit(
             yield [_text(cell) if isinstance(cell, bool) else cell for cell in map(row.get, columns)]
 
     with given.path.open("rb") as source:
-        cleaned = _deliver(folder / "cleaned.csv", columns, kept())
+        cleaned = _write_csv(folder / "cleaned.csv", columns, kept())
         if faults:
             advice = "Kept rows do not meet the row schema. Convert their values, or reject them."
             raise DittoError("ROW_SCHEMA_FAILED", "\n".join([advice, *faults]))
         rejections = sorted(ledger.rejected.items())
-        headers = [*(_free(header, given.columns) for header in ("row", "reason")), *given.columns]
+        headers = [*(_unused_header(header, given.columns) for header in ("row", "reason")), *given.columns]
         lines = ([given.numbers[at], reason, *given.cells(source, at)] for at, reason in rejections)
-        _deliver(folder / "rejected.csv", headers, lines)
+        _write_csv(folder / "rejected.csv", headers, lines)
     changes = sorted(
         ([column, changed[column]] for column in compared), key=lambda pair: -changed[str(pair[0])]
     )
@@ -113,8 +113,8 @@ def _items(output: Output) -> Iterator[tuple[str, dict[str, Any]]]:
                 raise failed(f"The program returned {brief(line)}, which is not a dict. {_SHAPE}")
 
 
-def _account(given: Input, output: Output) -> _Ledger:
-    ledger, seen, unnumbered = _Ledger(), bytearray(len(given.numbers)), 0
+def _account(given: Input, output: Output) -> _RowLedger:
+    ledger, seen, unnumbered = _RowLedger(), bytearray(len(given.numbers)), 0
 
     def claim(number: Any) -> int:
         position = given.position(number) if type(number) is int else None
@@ -164,7 +164,7 @@ def _unaccounted(fault: str) -> DittoError:
     )
 
 
-def _deliver(path: Path, columns: list[str], rows: Iterator[list[Any]]) -> dict[str, Any]:
+def _write_csv(path: Path, columns: list[str], rows: Iterator[list[Any]]) -> dict[str, Any]:
     with path.open("wb") as file:
         return as_table(collect(Stream(columns, [], rows), _PREVIEW, CsvWriter(file, columns)))
 
@@ -173,13 +173,13 @@ def _text(cell: object) -> str:
     return "" if cell is None else json.dumps(cell) if isinstance(cell, bool) else str(cell)
 
 
-def _free(header: str, taken: list[str]) -> str:
+def _unused_header(header: str, taken: list[str]) -> str:
     while header in map(str.lower, taken):
         header = f"_{header}"
     return header
 
 
-def _notes(result: dict[str, Any], ledger: _Ledger) -> Iterator[str]:
+def _notes(result: dict[str, Any], ledger: _RowLedger) -> Iterator[str]:
     if result["input_rows"] and not result["kept_rows"]:
         yield "Every row was rejected."
     if ledger.by_order:

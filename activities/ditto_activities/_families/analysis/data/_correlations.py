@@ -39,11 +39,11 @@ def correlate(db: sqlite3.Connection, table: str, columns: Sequence[dict[str, An
         found = {pair: _pearson(sums, *pair) for pair in pairs}
         varies = [bool(column["stdev"]) for column in columns]
         # The rows that a pair shares may lie far from the columns' means, where the sums lose their digits.
-        doubtful = [
+        imprecise = [
             (a, b) for a, b in pairs if found[a, b] is None and sums[0, a, b] > 1 and varies[a] and varies[b]
         ]
-        if doubtful:
-            found |= _recentred(chunks(), doubtful, scale)
+        if imprecise:
+            found |= _recentred(chunks(), imprecise, scale)
     return [
         {"a": columns[a]["name"], "b": columns[b]["name"], "pearson": found[a, b], "n": int(sums[0, a, b])}
         for a, b in pairs

@@ -46,7 +46,7 @@ async def draw(chart: Chart, answer: Answer, folder: Path) -> None:
             "EXECUTION_FAILED", f"The chart cannot be drawn (status {process.returncode}). {reason}"
         )
     report = json.loads(out)
-    require_faithful(data, report["drawn"])
+    require_drawn_values(data, report["drawn"])
     answer.files = {name: folder / name for name in ("chart.png", "chart.svg")} | answer.files
     answer.evidence |= {"drawn_by": report["library"], "fonts": report["fonts"]}
     if missing := report["missing"]:
@@ -58,7 +58,7 @@ async def draw(chart: Chart, answer: Answer, folder: Path) -> None:
         answer.notes.append("Long labels are shortened in the chart. chart-data.json has them whole.")
 
 
-def require_faithful(data: dict[str, Any], drawn: list[list[list[Any]]]) -> None:
+def require_drawn_values(data: dict[str, Any], drawn: list[list[list[Any]]]) -> None:
     """Compare the data with `[x, y]` as read back from the figure's own bars, lines and markers."""
 
     def canonical(points: Any) -> list[tuple[str, float]]:

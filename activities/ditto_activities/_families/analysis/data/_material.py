@@ -18,9 +18,9 @@ from .sql import describe
 from .sql._schema import open_snapshot, quote, read_tables
 from .tables import load_tables
 
-_SPELLING_CELLS = 500_000
-_SPELLINGS_PER_COLUMN = 12
-_SPELLINGS_CHARACTERS = 8000
+_CELLS_SAMPLED = 500_000
+_EXAMPLES_PER_COLUMN = 12
+_EXAMPLES_CHARACTERS = 8000
 
 
 @tool(TABLES, effect="read", controller_only=True, timeout=HOUR)
@@ -31,7 +31,7 @@ async def tables(snapshots: Snapshots, context: ToolContext) -> Material:
 @tool(RAW_TABLES, effect="read", controller_only=True, timeout=HOUR)
 async def raw_tables(snapshots: Snapshots, context: ToolContext) -> Material:
     """Keep each cell's text, since what is to be cleaned must not be refused as ambiguous."""
-    demand = ""
+    schema_note = ""
     if (schema := snapshots.request.options.get("row_schema")) is not None:
         try:
             Schema(schema)
@@ -39,11 +39,15 @@ async def raw_tables(snapshots: Snapshots, context: ToolContext) -> Material:
             raise DittoError(
                 "INVALID_INPUT", f"row_schema is not a JSON Schema (Draft 07): {error}"
             ) from None
-        demand = f"\n\nEach kept row must meet this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
-    return await _material(snapshots, context, raw=True, demand=demand)
+        schema_note = (
+            f"\n\nEach kept row must meet this JSON Schema:\n{json.dumps(schema, ensure_ascii=False)}"
+        )
+    return await _material(snapshots, context, raw=True, schema_note=schema_note)
 
 
-async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, demand: str = "") -> Material:
+async def _material(
+    snapshots: Snapshots, context: ToolContext, *, raw: bool, schema_note: str = ""
+) -> Material:
     for source in snapshots.sources:
         if source.kind == "folder":
             raise DittoError("SOURCE_UNREADABLE", f"{source.name} is a folder. Name the data files in it.")
@@ -58,17 +62,17 @@ async def _material(snapshots: Snapshots, context: ToolContext, *, raw: bool, de
     }
     brief = await in_own_thread(lambda: describe(database, notes=remarks, question=request.instruction or ""))
     if raw:
-        brief += await in_own_thread(lambda: _spellings(database))
+        brief += await in_own_thread(lambda: _format_examples(database))
     notes = tuple(f"{table}: {remark}" for table, found in remarks.items() for remark in found)
     return Material(
         sources=snapshots.sources,
-        brief=await context.artifacts.put(brief + demand),
+        brief=await context.artifacts.put(brief + schema_note),
         stored={"database": await context.artifacts.put_file(database)},
         notes=await Stored[tuple[str, ...]].put(context.artifacts, notes),
     )
 
 
-def _spellings(database: Path) -> str:
+def _format_examples(database: Path) -> str:
     """Show one cell for each pattern of digits, letters and signs. The commonest values hide the dirty ones."""
     lines = ["\n\nOne example of each way in which cells are written:"]
     with open_snapshot(database) as db:
@@ -76,7 +80,7 @@ def _spellings(database: Path) -> str:
         for table, column in columns:
             examples: dict[str, str] = {}
             cells = (
-                f"SELECT {quote(column)} AS v FROM {quote(table)} LIMIT {_SPELLING_CELLS // len(columns) + 1}"
+                f"SELECT {quote(column)} AS v FROM {quote(table)} LIMIT {_CELLS_SAMPLED // len(columns) + 1}"
             )
             with suppress(sqlite3.OperationalError):
                 for (text,) in db.execute(
@@ -85,10 +89,10 @@ def _spellings(database: Path) -> str:
                     pattern = re.sub(
                         r"[^\W\dA-Z]+", "a", re.sub(r"[A-Z]+", "A", re.sub(r"[0-9]+", "9", text))
                     )
-                    if examples.setdefault(pattern, text) and len(examples) == _SPELLINGS_PER_COLUMN:
+                    if examples.setdefault(pattern, text) and len(examples) == _EXAMPLES_PER_COLUMN:
                         break
             if examples:
                 lines.append(f"{table}.{column}: {json.dumps(list(examples.values()), ensure_ascii=False)}")
-            if sum(map(len, lines)) > _SPELLINGS_CHARACTERS:
+            if sum(map(len, lines)) > _EXAMPLES_CHARACTERS:
                 break
     return "\n".join(lines)

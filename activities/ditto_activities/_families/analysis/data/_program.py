@@ -149,14 +149,14 @@ async def run_program(
     if fault := run.files.get("fault.txt"):
         with fault.open(encoding="utf-8", errors="replace") as file:
             raise failed(f"The program failed. {file.read(3000).strip()}")
-    said = run.stderr[-1000:].decode(errors="replace").strip()
-    if run.exit_code == 127 and "python3" in said:
+    stderr = run.stderr[-1000:].decode(errors="replace").strip()
+    if run.exit_code == 127 and "python3" in stderr:
         raise DittoError(
             "SANDBOX_COMMAND_MISSING", "The sandbox has no python3. Set sandbox.image to one that has."
         )
     result = run.files.get("result.jsonl")
     if run.exit_code or result is None or not result.stat().st_size:
-        raise failed(f"The program ended with status {run.exit_code} and no result. {said}".strip())
+        raise failed(f"The program ended with status {run.exit_code} and no result. {stderr}".strip())
     return Output(result, source, run.isolation)
 
 

@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from ditto_workflows.analysis._interpretation import Citation, Interpretation, Issue
 
 from ._catalog import Scalar, catalog, scalars, show
-from ._grounds import Grounds
+from ._known_numbers import KnownNumbers
 
 MAX_INSIGHTS = 16
 MAX_CHARACTERS = 20_000
@@ -60,11 +60,11 @@ def check_interpretation(
             counts += [issue.line, len(interpretation.issues)]
             texts += [issue.path, issue.quote]
 
-    grounds = Grounds(result, texts, counts)
+    known = KnownNumbers(result, texts, counts)
     for place, text in prose.items():
         if not _is_text(text):
             problems.append(f"{place} must be text of 1 to {MAX_CHARACTERS} characters.")
-        elif missing := grounds.unsupported(text):
+        elif missing := known.unsupported(text):
             problems.append(
                 f"{place} uses {', '.join(_brief(number) for number in missing[:8])}, which the result and the "
                 "instruction do not give. Drop each, or copy the exact value from the evidence and cite it. "

@@ -30,21 +30,21 @@ Key = tuple[str, int | None, int | None, int | None]
 """`("date", year, month, day)` or `("time", hour, minute, second)`, with None for what is not written."""
 
 
-class Moment(NamedTuple):
+class DateOrTime(NamedTuple):
     """A date or time as written, with its possible readings."""
 
     text: str
     readings: tuple[Key, ...]
 
 
-def take_moments(text: str) -> tuple[list[Moment], str]:
+def extract_dates(text: str) -> tuple[list[DateOrTime], str]:
     """Return the dates and times in normalized text, and the text without them."""
     found = []
 
     def take(match: re.Match[str]) -> str:
         if not (readings := tuple(_readings(match.groupdict()))):
             return match[0]
-        found.append(Moment(match[0], readings))
+        found.append(DateOrTime(match[0], readings))
         return "\0"
 
     for pattern in _PATTERNS:
@@ -52,7 +52,7 @@ def take_moments(text: str) -> tuple[list[Moment], str]:
     return found, text
 
 
-def coarser(key: Key) -> set[Key]:
+def less_precise_forms(key: Key) -> set[Key]:
     """Return every way to write a moment with parts left out."""
     kind, first, second, third = key
     if kind == "time":

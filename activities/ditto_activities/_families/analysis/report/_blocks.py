@@ -84,7 +84,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Fault:
+class IssueBlock:
     """An issue that a review found."""
 
     place: str
@@ -104,7 +104,7 @@ class Section:
     anchor: str = ""
 
 
-Block = Paragraph | Bullets | Facts | Table | Code | Image | Fault | Section
+Block = Paragraph | Bullets | Facts | Table | Code | Image | IssueBlock | Section
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from ._blocks import (
     Cite,
     Document,
     Facts,
-    Fault,
     Image,
+    IssueBlock,
     Line,
     Paragraph,
     Row,
@@ -25,7 +25,7 @@ from ._blocks import (
     clip,
 )
 from ._diff import show_diff
-from ._layout import CELL_CHARACTERS, Layout, spell
+from ._layout import CELL_CHARACTERS, Layout, format_value
 
 _IMAGES, _DIFFS = (".png",), (".patch", ".diff")
 _EMBEDDED_FILES = 4
@@ -48,8 +48,12 @@ def embedded_files(report: Report) -> list[File]:
 
 def compose(report: Report, contents: Mapping[str, bytes]) -> Document:
     """`contents` has the bytes of `embedded_files`, by name."""
-    told = report.interpretation
-    cited = {c.pointer: c.value for insight in (told.insights if told else ()) for c in insight.evidence}
+    interpretation = report.interpretation
+    cited = {
+        c.pointer: c.value
+        for insight in (interpretation.insights if interpretation else ())
+        for c in insight.evidence
+    }
     anchors = {pointer: f"c{number}" for number, pointer in enumerate(cited, 1)}
     layout = Layout(anchors)
     result = [*_files_shown(report, contents), *layout.blocks(report.outcome.result)]
@@ -61,12 +65,12 @@ def compose(report: Report, contents: Mapping[str, bytes]) -> Document:
         blocks.append(Paragraph(report.instruction, label="Request"))
     if any(author.scripted for author in report.authors):
         blocks.append(Paragraph(_SCRIPTED, "warning", "The model was scripted"))
-    if told:
-        blocks += _interpretation(told, anchors, layout.labels)
+    if interpretation:
+        blocks += _answer_sections(interpretation, anchors, layout.labels)
     warnings = [Paragraph(note, "warning") for note in _listed(report.outcome.notes)]
     blocks.append(Section("Result", [*warnings, *result]))
     blocks.append(Section(f"Plan: {clip(report.plan.tool, 200)}", _plan(report)))
-    if evidence := _given(report.outcome.evidence):
+    if evidence := _without_empty(report.outcome.evidence):
         blocks.append(Section("How it ran", Layout().blocks(evidence)))
     blocks += [Section("Sources", list(_sources(report))), Section("Files", [_files(report.delivery.files)])]
     models = "".join(f", model {author.model}" for author in report.authors)
@@ -74,34 +78,34 @@ def compose(report: Report, contents: Mapping[str, bytes]) -> Document:
     return Document(f"Report: {report.mode}", blocks, footer)
 
 
-def _interpretation(
-    told: Interpretation, anchors: Mapping[str, str], labels: Mapping[str, str]
+def _answer_sections(
+    interpretation: Interpretation, anchors: Mapping[str, str], labels: Mapping[str, str]
 ) -> Iterator[Block]:
     findings = [
         (
             i.text,
             [
-                Cite(labels[c.pointer], clip(spell(c.value), 80), c.pointer, anchors[c.pointer])
+                Cite(labels[c.pointer], clip(format_value(c.value), 80), c.pointer, anchors[c.pointer])
                 for c in i.evidence
             ],
         )
-        for i in told.insights
+        for i in interpretation.insights
     ]
-    yield Section("Answer", [Paragraph(told.summary, "lead"), Bullets(findings)])
-    if told.issues:
+    yield Section("Answer", [Paragraph(interpretation.summary, "lead"), Bullets(findings)])
+    if interpretation.issues:
         faults = [
-            Fault(
+            IssueBlock(
                 f"{issue.path}, line {issue.line}",
                 issue.severity,
                 Line(clip(issue.quote, CELL_CHARACTERS), str(issue.line), anchor=f"issue{number}"),
                 issue.reason,
                 issue.fix,
             )
-            for number, issue in enumerate(told.issues, 1)
+            for number, issue in enumerate(interpretation.issues, 1)
         ]
         yield Section("Issues", faults)
-    if told.limitations:
-        yield Section("Limitations", [Bullets([(text, ()) for text in told.limitations])])
+    if interpretation.limitations:
+        yield Section("Limitations", [Bullets([(text, ()) for text in interpretation.limitations])])
 
 
 def _files_shown(report: Report, contents: Mapping[str, bytes]) -> Iterator[Block]:
@@ -116,7 +120,7 @@ def _files_shown(report: Report, contents: Mapping[str, bytes]) -> Iterator[Bloc
 
 
 def _plan(report: Report) -> list[Block]:
-    if not (arguments := _given(report.plan.arguments)):
+    if not (arguments := _without_empty(report.plan.arguments)):
         return [Paragraph("It has no arguments.", "aside")]
     blocks = Layout().blocks(arguments)
     has_diff = any(file.file.lower().endswith(_DIFFS) for file in report.delivery.files)
@@ -128,14 +132,16 @@ def _plan(report: Report) -> list[Block]:
     return blocks
 
 
-def _given(value: Any, depth: int = 0) -> Any:
+def _without_empty(value: Any, depth: int = 0) -> Any:
     """Leave out empty fields, and put short lists on one line."""
     if depth < 4 and isinstance(value, dict):
-        return {key: _given(item, depth + 1) for key, item in value.items() if item not in (None, [], {})}
+        return {
+            key: _without_empty(item, depth + 1) for key, item in value.items() if item not in (None, [], {})
+        }
     if depth < 4 and isinstance(value, list):
         if not any(isinstance(item, list | dict) for item in value):
             return json.dumps(value, ensure_ascii=False)[1:-1]
-        return [_given(item, depth + 1) for item in value]
+        return [_without_empty(item, depth + 1) for item in value]
     return value
 
 
@@ -145,7 +151,7 @@ def _sources(report: Report) -> Iterator[Block]:
         name = f"{source.name}/" if source.kind == "folder" else source.name
         rows.append(Row(number, [Cell(name), Cell(source.sha256, "hash")]))
     yield Table([Cell("Source"), Cell("SHA-256")], rows)
-    options = Layout().blocks(_given(report.read)) if report.read else []
+    options = Layout().blocks(_without_empty(report.read)) if report.read else []
     notes = [Bullets([(note, ()) for note in _listed(report.notes)])] if report.notes else []
     if options or notes:
         yield Section("How they were read", [*options, *notes])

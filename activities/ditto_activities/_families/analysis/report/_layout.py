@@ -60,7 +60,7 @@ class Layout:
         if value is _ABSENT:
             self._room -= _CHARGE
             return Cell("")
-        text = clip(spell(value), CELL_CHARACTERS)
+        text = clip(format_value(value), CELL_CHARACTERS)
         self._room -= len(text) + _CHARGE
         cell = Cell(text, anchor=self._anchor(at, label))
         if value is None or value in ([], {}):
@@ -218,7 +218,7 @@ class Layout:
         return Code([Line(line) for line in lines], _LANGUAGES.get(key, ""), self._anchor(at, _title(key)))
 
 
-def spell(value: Any) -> str:
+def format_value(value: Any) -> str:
     if isinstance(value, str):
         return value
     return "NULL" if value is None else "none" if value in ([], {}) else json.dumps(value, ensure_ascii=False)

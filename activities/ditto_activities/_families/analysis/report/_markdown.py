@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ditto_activities._publishing._markup import code_block, code_span, inline, table
 
-from ._blocks import Block, Bullets, Cite, Code, Document, Facts, Fault, Image, Paragraph, Section, Table
+from ._blocks import Block, Bullets, Cite, Code, Document, Facts, Image, IssueBlock, Paragraph, Section, Table
 
 
 def render_markdown(document: Document) -> str:
@@ -40,7 +40,7 @@ def _write(blocks: Sequence[Block], level: int) -> Iterator[str]:
                 yield code_block("\n".join(line.text for line in code), language)
             case Image(name, link):
                 yield f"![{inline(name)}]({link})"
-            case Fault(place, severity, line, reason, fix):
+            case IssueBlock(place, severity, line, reason, fix):
                 yield from (f"{heading} {inline(place)} ({severity})", code_block(line.text))
                 yield from (inline(reason), f"**Fix:** {inline(fix)}")
     if folded := [block.title for block in blocks if isinstance(block, Section) and block.folded]:

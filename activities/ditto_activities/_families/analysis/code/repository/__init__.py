@@ -2,11 +2,11 @@
 
 from ._command import TestCommand, prepare_test_command
 from ._edits import Patch, apply_edits
-from ._proof import judge, read_test_run
 from ._protection import Protection
 from ._reading import file_map, read_file, render_files, source_lines
 from ._search import Match, SearchResult, search
 from ._snapshot import extract, manifest, snapshot_folder
+from ._verdict import judge, read_test_run
 
 __all__ = [
     "Match",

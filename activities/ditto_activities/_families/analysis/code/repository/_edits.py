@@ -44,7 +44,7 @@ def apply_edits(folder: Path, edits: Sequence[Edit], protected: Protection) -> P
     PATH_DENIED, PROTECTED_FILE and HASH_MISMATCH are policy violations, and are raised first. EDIT_ERROR is
     feedback for the model. An edit that changes nothing is dropped, unless all are like that.
     """
-    paths = [_permit(folder, edit, protected) for edit in edits]
+    paths = [_check_allowed(folder, edit, protected) for edit in edits]
     if len(edits) > MAX_EDITS:
         raise _correctable(f"There are {len(edits)} edits, and the limit is {MAX_EDITS}.")
     _check_layout(folder, paths)
@@ -70,7 +70,7 @@ def _correctable(message: str) -> DittoError:
     return DittoError("EDIT_ERROR", message)
 
 
-def _permit(folder: Path, edit: Edit, protected: Protection) -> str:
+def _check_allowed(folder: Path, edit: Edit, protected: Protection) -> str:
     path, file = locate(folder, edit.path)
     if reason := protected.reason(path):
         raise DittoError("PROTECTED_FILE", f"{path} is protected: {reason}. Change the code under test.")

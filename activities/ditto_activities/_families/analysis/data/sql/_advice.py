@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
-from ._mend import alias, has_column, join_clause, mend
-from ._schema import Table, spell
+from ._correction import alias, has_column, join_clause, suggest_correction
+from ._schema import Table, sql_name
 from ._tokens import Token
 
 _DATE_PART = (
@@ -83,16 +83,18 @@ def advise(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str:
     elif error.startswith("no such column"):
         hints += column_hints(subject, tokens, tables)
     elif error.startswith("ambiguous column name"):
-        owners = _listing(spell(table.name) for table in used if has_column(table, subject))
+        owners = _listing(sql_name(table.name) for table in used if has_column(table, subject))
         hints.append(f"Put the table's name or alias before it{f'; it is in {owners}' if owners else ''}.")
     elif "syntax error" in error:
-        awkward = [name for table in tables for name in (table.name, *(c.name for c in table.columns))]
+        needing_quotes = [name for table in tables for name in (table.name, *(c.name for c in table.columns))]
         written = "".join(token.text for token in tokens if token.kind in ("word", "sign")).lower()
-        awkward = [
-            name for name in awkward if name.lower().replace(" ", "") in written and spell(name) != name
+        needing_quotes = [
+            name
+            for name in needing_quotes
+            if name.lower().replace(" ", "") in written and sql_name(name) != name
         ]
-        if awkward:
-            hints.append(f"These names need their double quotes: {_listing(map(spell, awkward))}.")
+        if needing_quotes:
+            hints.append(f"These names need their double quotes: {_listing(map(sql_name, needing_quotes))}.")
     hints += [hint for pattern, hint in _MESSAGES.items() if re.search(pattern, error)]
     # SQLite stops at the first fault, and the model has few tries, so name every foreign construct at once.
     shape = " ".join({"text": "''", "quoted": "X", "name": "X"}.get(t.kind, t.key) for t in tokens)
@@ -102,8 +104,8 @@ def advise(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str:
             called = [f for f in functions.upper().split() if f != "EXTRACT" and f" {f} (" in f" {shape}"]
             if called or (error.startswith("no such function") and subject.lower() in functions.split()):
                 hints.append(f"In place of {(called or [subject])[0]}(), use {way}.")
-    if mended := mend(tokens, tables):
-        hints[1:] = [f"This corrected query compiles. Send it, if it answers the request:\n{mended}"]
+    if corrected := suggest_correction(tokens, tables):
+        hints[1:] = [f"This corrected query compiles. Send it, if it answers the request:\n{corrected}"]
     return " ".join([f"SQLite refused the query: {error[:300].rstrip('.')}.", *hints])
 
 
@@ -114,30 +116,34 @@ def column_hints(written: str, tokens: Sequence[Token], tables: Sequence[Table])
     qualifier, _, name = written.rpartition(".")
     hints = []
     if owners := [table for table in tables if has_column(table, name)]:
-        hints.append(f"{spell(name)} is a column of {_listing(spell(table.name) for table in owners)}.")
+        hints.append(f"{sql_name(name)} is a column of {_listing(sql_name(table.name) for table in owners)}.")
         if not (present := [table for table in owners if table in used]):
             clause = join_clause(owners, used, tokens)
             hints.append(f"Add {clause}." if clause else "Join that table.")
         elif qualifier:
-            hints.append(f"Write {spell(alias(present[0], tokens))}.{spell(name)}, with that table in FROM.")
+            hints.append(
+                f"Write {sql_name(alias(present[0], tokens))}.{sql_name(name)}, with that table in FROM."
+            )
     else:
         for scope in (used, tables):
             close = _closest(name, (column.name for table in scope for column in table.columns))
-            places = [f"{spell(t.name)}.{spell(c)}" for c in close for t in scope if has_column(t, c)]
+            places = [f"{sql_name(t.name)}.{sql_name(c)}" for c in close for t in scope if has_column(t, c)]
             if places:
                 hints.append(f"Closest: {_listing(places, 5)}.")
                 break
-    hints += [f"{spell(t.name)} has: {_listing((spell(c.name) for c in t.columns), 40)}." for t in used[:5]]
+    hints += [
+        f"{sql_name(t.name)} has: {_listing((sql_name(c.name) for c in t.columns), 40)}." for t in used[:5]
+    ]
     return hints
 
 
 def _table_hints(name: str, tables: Sequence[Table]) -> list[str]:
     names = [table.name for table in tables if not table.fault]
     close = _closest(name, names)
-    hints = [f"Closest: {_listing(map(spell, close))}."] if close else []
-    if owners := [spell(table.name) for table in tables if has_column(table, name)]:
-        hints.append(f"{spell(name)} is a column of {_listing(owners)}.")
-    return [*hints, f"The tables are: {_listing(map(spell, names), 40) or 'none'}."]
+    hints = [f"Closest: {_listing(map(sql_name, close))}."] if close else []
+    if owners := [sql_name(table.name) for table in tables if has_column(table, name)]:
+        hints.append(f"{sql_name(name)} is a column of {_listing(owners)}.")
+    return [*hints, f"The tables are: {_listing(map(sql_name, names), 40) or 'none'}."]
 
 
 def _closest(name: str, candidates: Iterable[str]) -> list[str]:

@@ -9,9 +9,9 @@ from itertools import count, product
 from pathlib import Path
 
 from ._focus import focus, words
-from ._links import candidates, refers
+from ._inferred_joins import candidates, values_match_key
 from ._samples import one_line, sample_column
-from ._schema import Column, Table, open_snapshot, quote, read_tables, spell
+from ._schema import Column, Table, open_snapshot, quote, read_tables, sql_name
 
 # Work is bounded in cells and steps, never in time, so that a snapshot always gives the same text.
 _CELLS_PER_TABLE = 10_000_000
@@ -33,7 +33,7 @@ def describe(
     """
     with open_snapshot(database) as db:
         tables = _by_relevance(read_tables(db), question)
-        writer = _Writer(db, notes, question, [table for table, _ in tables[:_TABLES_JOINED]])
+        writer = _SchemaWriter(db, notes, question, [table for table, _ in tables[:_TABLES_JOINED]])
         blocks = _fit(tables, writer, budget)
     text = ("\n".join(blocks) or "-- The database has no tables.")[:budget]
     # Last, so that a server can cache what all questions share.
@@ -43,7 +43,7 @@ def describe(
 
 
 @dataclass
-class _Writer:
+class _SchemaWriter:
     db: sqlite3.Connection
     notes: Mapping[str, Sequence[str]]
     question: str
@@ -57,12 +57,12 @@ class _Writer:
     def brief(self, table: Table, room: int | None = None) -> str:
         """The statement on one line. With `room`, only as many columns as fit, the likeliest first."""
         if table.fault:
-            return one_line(f"-- {spell(table.name)} cannot be queried: {table.fault[:200]}")
+            return one_line(f"-- {sql_name(table.name)} cannot be queried: {table.fault[:200]}")
         head, columns, keys = self._head(table, self._rows(table)), table.columns, _constraints(table)
         if room is not None:
             asked, kept, keys = words(self.question), set(), []
             room -= len(head) + 50
-            for column in sorted(columns, key=lambda c: (not c.key_position, -_share(c.name, asked))):
+            for column in sorted(columns, key=lambda c: (not c.key_position, -_word_overlap(c.name, asked))):
                 room -= len(_definition(column, table)) + 2
                 if room >= 0:
                     kept.add(column)
@@ -105,11 +105,11 @@ class _Writer:
             if column not in settled and self._refers(table, column, parent, key):
                 settled.add(column)
                 self._note_join(table, parent, [(column, key)])
-                yield column, one_line(f"; matches {spell(parent.name)}.{spell(key)}")
+                yield column, one_line(f"; matches {sql_name(parent.name)}.{sql_name(key)}")
 
     def _note_join(self, child: Table, parent: Table, pairs: Iterable[tuple[str, str]]) -> None:
         on = " AND ".join(
-            f"{spell(child.name)}.{spell(a)} = {spell(parent.name)}.{spell(b)}" for a, b in pairs
+            f"{sql_name(child.name)}.{sql_name(a)} = {sql_name(parent.name)}.{sql_name(b)}" for a, b in pairs
         )
         if child is not parent:
             self.joins.setdefault((child.name, parent.name), on)
@@ -121,7 +121,7 @@ class _Writer:
             return False
         self.join_rows_left -= rows
         with suppress(sqlite3.OperationalError, sqlite3.DataError):
-            return refers(self.db, table.name, column, parent.name, key)
+            return values_match_key(self.db, table.name, column, parent.name, key)
         return False
 
     def _head(self, table: Table, rows: int | None) -> str:
@@ -129,7 +129,7 @@ class _Writer:
         remarks += [f"virtual table ({table.module})"] if table.module else []
         remarks += self.notes.get(table.name, ())
         comments = "".join(f"-- {one_line(remark[:500])}\n" for remark in remarks)
-        return f"{comments}CREATE {'VIEW' if table.is_view else 'TABLE'} {spell(table.name)} ("
+        return f"{comments}CREATE {'VIEW' if table.is_view else 'TABLE'} {sql_name(table.name)} ("
 
     def _rows(self, table: Table) -> int | None:
         # A view is never run: it can cost as much as any query.
@@ -151,11 +151,11 @@ class _Writer:
         self.db.set_progress_handler(lambda: next(calls) > _MILLION_STEPS_PER_COLUMN, 1_000_000)
 
 
-def _fit(ranked: list[tuple[Table, bool]], writer: _Writer, budget: int) -> list[str]:
+def _fit(ranked: list[tuple[Table, bool]], writer: _SchemaWriter, budget: int) -> list[str]:
     no_samples = "-- To save space, sample values are left out of the tables written on one line."
     briefs = {table.name: writer.brief(table) for table, _ in ranked}
     crowded = sum(len(text) + 1 for text in briefs.values()) + len(no_samples) > budget
-    names_room = min(budget // 4, sum(len(spell(name)) + 2 for name in briefs) + 80) if crowded else 0
+    names_room = min(budget // 4, sum(len(sql_name(name)) + 2 for name in briefs) + 80) if crowded else 0
     room = budget - names_room - len(no_samples) - 1
     blocks: dict[str, str] = {}
     tried: set[str] = set()
@@ -202,7 +202,7 @@ def _fit(ranked: list[tuple[Table, bool]], writer: _Writer, budget: int) -> list
 def _left_out(names: list[str], room: int) -> str:
     line = f"-- {len(names)} more tables are left out to save space:"
     for name in names:
-        entry = f" {one_line(spell(name))},"
+        entry = f" {one_line(sql_name(name))},"
         if len(line) + len(entry) + 2 > room:
             return f"{line} …"
         line += entry
@@ -212,7 +212,7 @@ def _left_out(names: list[str], room: int) -> str:
 def _by_relevance(tables: list[Table], question: str) -> list[tuple[Table, bool]]:
     """Order tables by how much the question names them, a table joined to them, or their columns."""
     asked = words(question)
-    named = {table.name.lower(): _share(table.name, asked) for table in tables}
+    named = {table.name.lower(): _word_overlap(table.name, asked) for table in tables}
     joined = dict.fromkeys(named, 0.0)
     for table in tables:
         for key in table.foreign_keys:
@@ -222,14 +222,14 @@ def _by_relevance(tables: list[Table], question: str) -> list[tuple[Table, bool]
                 joined[parent] = max(joined[parent], named[child])
 
     def score(table: Table) -> float:
-        columns = max((_share(column.name, asked) for column in table.columns), default=0)
+        columns = max((_word_overlap(column.name, asked) for column in table.columns), default=0)
         return 4 * named[table.name.lower()] ** 2 + 2 * joined[table.name.lower()] ** 2 + columns
 
     scored = sorted(((score(table), table) for table in tables), key=lambda pair: -pair[0])
     return [(table, points >= 1) for points, table in scored]
 
 
-def _share(name: str, asked: set[str]) -> float:
+def _word_overlap(name: str, asked: set[str]) -> float:
     own = words(name) if asked else set()
     return len(own & asked) / len(own) if own else 0
 
@@ -237,17 +237,17 @@ def _share(name: str, asked: set[str]) -> float:
 def _definition(column: Column, table: Table) -> str:
     declared = column.type if re.fullmatch(r"[\w ]*(\([\d, ]+\))?", column.type) else quote(column.type)
     is_key = column.key_position and sum(bool(other.key_position) for other in table.columns) == 1
-    return " ".join(filter(None, [spell(column.name), declared, "PRIMARY KEY" if is_key else ""]))
+    return " ".join(filter(None, [sql_name(column.name), declared, "PRIMARY KEY" if is_key else ""]))
 
 
 def _constraints(table: Table) -> list[str]:
     def names(columns: Iterable[str]) -> str:
-        return f"({', '.join(map(spell, columns))})"
+        return f"({', '.join(map(sql_name, columns))})"
 
     key = sorted((column for column in table.columns if column.key_position), key=lambda c: c.key_position)
     primary = [f"PRIMARY KEY {names(column.name for column in key)}"] if len(key) > 1 else []
     return primary + [
-        f"FOREIGN KEY {names(link.columns)} REFERENCES {spell(link.table)}"
+        f"FOREIGN KEY {names(link.columns)} REFERENCES {sql_name(link.table)}"
         + (f" {names(link.targets)}" if link.targets else "")
         for link in table.foreign_keys
     ]

@@ -15,7 +15,7 @@ from ditto_runtime import DittoError, Value
 
 from .._csv_export import CsvWriter
 from ._advice import advise, column_hints
-from ._quoted import Quoted, double_quoted
+from ._double_quotes import Quoted, double_quoted
 from ._schema import Table, damaged, open_snapshot, read_tables, snapshot_uri
 from ._tokens import Token, is_write, statements
 
@@ -131,7 +131,7 @@ def stream_query(
         head = checked(next(messages))
         reads = {name.lower() for name in head["reads"]}
         read = [table for table in tables if table.name.lower() in reads]
-        _refuse_misspelt([quoted[index] for index in head["constants"]], tokens, read, tables)
+        _reject_misspelt_columns([quoted[index] for index in head["constants"]], tokens, read, tables)
 
         def rows() -> Iterable[list[Cell]]:
             for message in messages:
@@ -170,7 +170,7 @@ def _bindable(parameters: Sequence[object] | Mapping[str, object]) -> list[objec
     return list(parameters)
 
 
-def _refuse_misspelt(
+def _reject_misspelt_columns(
     constants: list[Quoted], tokens: list[Token], read: list[Table], tables: list[Table]
 ) -> None:
     columns = [column.name for table in read for column in table.columns]

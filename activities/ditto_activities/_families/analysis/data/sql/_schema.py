@@ -105,7 +105,7 @@ def quote(name: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def spell(name: str) -> str:
+def sql_name(name: str) -> str:
     """Write a name as a query must: in quotes, unless SQLite reads it bare as that column."""
     if name.isidentifier():
         with closing(sqlite3.connect(":memory:")) as db:

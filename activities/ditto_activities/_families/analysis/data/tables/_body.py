@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import IO
 
-from ._grid import Grid, Numbered, Row, Tally, excerpt, extent, filled
+from ._grid import Grid, Numbered, Row, RowCounter, excerpt, extent, filled
 from ._limits import MAX_COLUMNS, too_large, unreadable
 from ._numbers import MARKS, parse_number
 
@@ -25,7 +25,7 @@ _TOTAL_AMONG_CELLS = re.compile(rf"\0(?![0-9]){_TOTAL.pattern}", re.IGNORECASE)
 _REMARK = re.compile(
     r"(?:(?:data )?sources?|notes?|quelle|fuente|stand|注|备注|(?:数据)?来源|出典)\s*[:：]", re.IGNORECASE
 )
-_ASIDE = re.compile(
+_FOOTNOTE = re.compile(
     r"```|[*#©†※]+ ?[^\W\d]|(?:generated|exported|printed|end of) |\(?\d+ rows?\b", re.IGNORECASE
 )
 
@@ -38,7 +38,7 @@ class Body:
         self._start, self._header = header
         self._chunks = 0
         self._parts: list[Chunk] = []
-        self._empty, self._short, self._long, self._repeated, self._totals = (Tally() for _ in range(5))
+        self._empty, self._short, self._long, self._repeated, self._totals = (RowCounter() for _ in range(5))
         self.rows = self.width = 0
         self._widen(extent(self._header) or 1)
         self._widen(min(len(self._header), MAX_COLUMNS))
@@ -149,7 +149,7 @@ class Body:
         """Find where the notes, and a total that adds up, begin among the last rows."""
         start = len(rows)
         # Where full rows start like that too, #A3 is an ID and no comment.
-        asides = not any(len(cells) > 1 and _ASIDE.match(cells[0]) for cells in map(filled, rows))
+        footnotes = not any(len(cells) > 1 and _FOOTNOTE.match(cells[0]) for cells in map(filled, rows))
         for index in range(len(rows) - 1, -1 if self.rows else 0, -1):
             cells = filled(rows[index])
             if not cells:
@@ -160,7 +160,7 @@ class Body:
             lone = len(cells) == 1 and not parse_number(cells[0])
             apart = index > 0 and not filled(rows[index - 1]) and len(cells[0].split()) > 2
             remark = _REMARK.match(cells[0]) and (lone or apart or len(rows[index]) != len(self._header))
-            if remark or (lone and (apart or (asides and _ASIDE.match(cells[0])))):
+            if remark or (lone and (apart or (footnotes and _FOOTNOTE.match(cells[0])))):
                 start = index
             elif not lone:
                 break

@@ -11,7 +11,7 @@ from ._dates import ORDERS, parse_date
 from ._grid import Grid
 from ._limits import ambiguous, shown
 from ._numbers import MARKS, parse_number
-from ._survey import MISSING_IN_TEXT, REMEMBERED_DATES, Evidence, Example, Survey, is_missing
+from ._survey import MAX_CACHED_DATES, MISSING_IN_TEXT, Evidence, Example, Survey, is_missing
 from ._table_info import ColumnType
 
 Cells = Sequence[str | float]
@@ -24,7 +24,7 @@ _DATE_NAME = re.compile(
 
 
 @dataclass
-class Plan:
+class ColumnPlan:
     """How to store one column."""
 
     type: ColumnType
@@ -36,43 +36,43 @@ class Plan:
     """Whether some cells are text, which `convert` leaves empty and a second column must keep."""
 
 
-class _Remembered(dict[str, str | float]):
+class _BoundedCache(dict[str, str | float]):
     """A bounded cache whose hits cost only a lookup, which is quicker than `lru_cache` for a million cells."""
 
     def __init__(self, convert: Callable[[str], str | float]) -> None:
         self._convert = convert
 
     def __missing__(self, cell: str) -> str | float:
-        if len(self) >= REMEMBERED_DATES:
+        if len(self) >= MAX_CACHED_DATES:
             self.clear()
         return self.setdefault(cell, self._convert(cell))
 
 
-def verbatim(*, raw: bool) -> Plan:
+def verbatim(*, raw: bool) -> ColumnPlan:
     if raw:
-        return Plan("text", lambda _, column: column.split("\0"))
+        return ColumnPlan("text", lambda _, column: column.split("\0"))
     note = "Kept as written, as --text asks."
-    return Plan("text", lambda _, column: _cells(column, [""]), [note])
+    return ColumnPlan("text", lambda _, column: _cells(column, [""]), [note])
 
 
-def leftovers(column: str, values: Cells) -> Cells:
+def unconverted_text(column: str, values: Cells) -> Cells:
     """Return the text of each cell that has content but gave no value."""
     cells = zip(column.split("\0"), values, strict=True)
     return [cell.strip() if value != value and not is_missing(cell) else NULL for cell, value in cells]
 
 
-class Planner:
+class ColumnPlanner:
     """Plans a table's columns together, since one column can settle what another leaves open."""
 
     def __init__(self, grid: Grid, surveys: dict[int, Survey], options: ReadOptions) -> None:
         self._grid, self._surveys, self._options = grid, surveys, options
         numeric = [s.numbers for s in surveys.values() if s.mostly(s.numbers) and not _why_not_numbers(s)]
-        self._marks = _settled(
+        self._marks = _certain_conventions(
             [e for i, s in surveys.items() if (e := s.numbers) in numeric and not self._own(i)]
         )
-        self._orders = _settled([s.dates for s in surveys.values() if s.mostly(s.dates)])
+        self._orders = _certain_conventions([s.dates for s in surveys.values() if s.mostly(s.dates)])
 
-    def plan(self, index: int, name: str) -> Plan:
+    def plan(self, index: int, name: str) -> ColumnPlan:
         survey = self._surveys[index]
         if survey.mostly(survey.dates):
             plan = self._dates(survey, name)
@@ -96,9 +96,9 @@ class Planner:
     def _own(self, index: int) -> bool:
         return index in self._grid.float_columns
 
-    def _numbers(self, survey: Survey, name: str, own_point: bool) -> Plan:
+    def _numbers(self, survey: Survey, name: str, own_point: bool) -> ColumnPlan:
         unit = max(survey.units, default="")
-        signs = survey.ornaments & {".", ","}
+        signs = survey.symbols & {".", ","}
         hint = None
         # Beside 500, 1.250 may well be in thousands whatever the delimiter.
         if not survey.bare and (self._grid.delimiter, signs) in ((",", {"."}), (";", {","})):
@@ -113,11 +113,11 @@ class Planner:
             )
         kind: ColumnType = "real" if mark in survey.fractional else "integer"
         stray = survey.numbers.rejected(mark) is not None
-        plan = Plan(kind, _number_converter(survey, mark, unit, stray), unit=unit or None)
+        plan = ColumnPlan(kind, _number_converter(survey, mark, unit, stray), unit=unit or None)
         plan.mixed = stray or survey.numbers.count < survey.filled
         group = "," if mark == "point" else "."
         gaps = [
-            sign for sign in sorted(survey.ornaments) if sign in f"{group}'’" or (sign.isspace() and not unit)
+            sign for sign in sorted(survey.symbols) if sign in f"{group}'’" or (sign.isspace() and not unit)
         ]
         if why and not own_point and (gaps or mark == "comma" or len(survey.numbers.possible()) > 1):
             plan.notes.append(f"Numbers are read with a decimal {mark}, {why}.")
@@ -125,7 +125,7 @@ class Planner:
             plan.notes.append(f"{' or '.join(map(repr, gaps))} separates thousands.")
         if unit:
             plan.notes.append(f"The sign {unit} is removed, and the numbers are not scaled.")
-        if "(" in survey.ornaments:
+        if "(" in survey.symbols:
             plan.notes.append("Numbers in brackets are negative.")
         if _DATE_NAME.search(name) and _look_serial(survey):
             plan.notes.append(
@@ -136,7 +136,7 @@ class Planner:
             plan.notes.append("Numbers are rounded to about 16 digits. Use --text to keep them all.")
         return plan
 
-    def _dates(self, survey: Survey, name: str) -> Plan:
+    def _dates(self, survey: Survey, name: str) -> ColumnPlan:
         dotted = all(
             text[:6].count(".") == 2 for p, (_, text) in survey.dates.examples.items() if p != (0, 0, 0)
         )
@@ -152,17 +152,17 @@ class Planner:
             day = readings[index] if readings else None
             return f"{day} 00:00:00" if day and survey.timed and len(day) == 10 else day or NULL
 
-        known = _Remembered(one)
+        known = _BoundedCache(one)
 
         def convert(_: int, column: str) -> Cells:
-            if survey.respelled or mixed or not column.isascii():
+            if survey.reformatted or mixed or not column.isascii():
                 return list(map(known.__getitem__, column.split("\0")))
             return _cells(column, survey.missing, strip=survey.padded)
 
-        plan = Plan("datetime" if survey.timed else "date", convert, mixed=mixed)
+        plan = ColumnPlan("datetime" if survey.timed else "date", convert, mixed=mixed)
         if why:
             plan.notes.append(f"Dates are read {_ORDER_WORDS[order]}, {why}.")
-        if survey.respelled:
+        if survey.reformatted:
             plan.notes.append(f"Dates are rewritten as YYYY-MM-DD{' HH:MM:SS' if survey.timed else ''}.")
         if survey.short_year:
             plan.notes.append("Two-digit years are taken to lie between 1969 and 2068.")
@@ -179,7 +179,7 @@ class Planner:
     ) -> tuple[str, str]:
         """Return the convention and the reason for it, which is empty where the choice changes nothing."""
         possible = evidence.possible()
-        if possible and not evidence.disputed(possible):
+        if possible and not evidence.ambiguous_example(possible):
             others = [example for c in evidence.conventions if (example := evidence.rejected(c))]
             return possible[0], f"as {_cite(max(others))} shows" if others else ""
         if given and (given in possible or not possible):
@@ -188,7 +188,7 @@ class Planner:
             return min(elsewhere), "like the table's other columns"
         if hint and hint[0] in possible and not elsewhere:
             return hint
-        if example := evidence.disputed(possible):
+        if example := evidence.ambiguous_example(possible):
             problem = f"{_cite(example)} can be read in more than one way"
         else:
             clash = sorted({e for c in evidence.conventions[:2] if (e := evidence.rejected(c))})
@@ -212,7 +212,7 @@ def _cite(example: Example) -> str:
     return f"{shown(example[1])} in row {example[0]}"
 
 
-def _settled(columns: list[Evidence]) -> set[str]:
+def _certain_conventions(columns: list[Evidence]) -> set[str]:
     return {possible[0] for evidence in columns if len(possible := evidence.possible()) == 1}
 
 
@@ -222,7 +222,7 @@ def _why_not_numbers(survey: Survey) -> str | None:
         return f"a number would not keep {shown(survey.code)} as it is"
     if survey.whole_digits > (15 if survey.fractional >= set(survey.numbers.possible()) else 18):
         return "its numbers are too long to store exactly"
-    if not survey.ornaments and not units and 2 * survey.tokens > survey.filled - survey.numbers.count:
+    if not survey.symbols and not units and 2 * survey.tokens > survey.filled - survey.numbers.count:
         return "it mixes whole numbers with codes: they sort and compare as text"
     if len(units) > 1 or (units & set("%‰") and "" in survey.units):
         listed = ", ".join(unit or "none" for unit in sorted(survey.units))
@@ -230,7 +230,7 @@ def _why_not_numbers(survey: Survey) -> str | None:
     return None
 
 
-def _text(survey: Survey) -> Plan:
+def _text(survey: Survey) -> ColumnPlan:
     absent = (MISSING_IN_TEXT | {""}) & survey.missing.keys()
     notes = ["Spaces around the cells are removed."] if survey.padded else []
     if "NA" in absent and 2 * survey.regions > survey.filled:
@@ -238,7 +238,7 @@ def _text(survey: Survey) -> Plan:
         notes.append("'NA' is kept as a value, since the other cells are codes like it.")
 
     notes += _missing_note(survey, set(absent))
-    return Plan("text", lambda _, column: _cells(column, absent, strip=survey.padded), notes)
+    return ColumnPlan("text", lambda _, column: _cells(column, absent, strip=survey.padded), notes)
 
 
 def _cells(column: str, absent: Iterable[str], *, strip: bool = False) -> Cells:
@@ -258,7 +258,7 @@ def _number_converter(survey: Survey, mark: str, unit: str, stray: bool) -> Call
     index = MARKS.index(mark)
     make: Callable[[str], int | float] = float if mark in survey.fractional else int
     keep = "+-−eE" + ".,"[index]
-    changes = [(sign, "") for sign in (unit, *survey.ornaments) if sign and sign not in keep]
+    changes = [(sign, "") for sign in (unit, *survey.symbols) if sign and sign not in keep]
     changes += [(",", "."), ("−", "-")]
 
     def plain(text: str) -> str:

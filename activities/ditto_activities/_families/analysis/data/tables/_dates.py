@@ -4,7 +4,7 @@ import re
 from datetime import date
 from functools import lru_cache
 
-from ._numbers import narrow
+from ._numbers import to_half_width
 
 ORDERS = ("dmy", "mdy", "ymd")
 Readings = tuple[str | None, ...]
@@ -49,7 +49,7 @@ _TIME = re.compile(
 
 def parse_date(text: str) -> Readings | None:
     """Return the ISO text under each of `ORDERS`, with None where that order gives no date."""
-    text = narrow(text.strip())
+    text = to_half_width(text.strip())
     if len(text) > 60:
         return None
     time = _TIME.search(text) if ":" in text else None

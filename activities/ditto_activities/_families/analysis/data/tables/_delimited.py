@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from ditto_workflows.analysis import ReadOptions
 
 from ._encoding import count_lines, find_encoding
-from ._grid import Grid, Row, Tally, filled
+from ._grid import Grid, Row, RowCounter, filled
 from ._limits import MAX_CELL_CHARS, MIB, shown, too_large, unreadable
 from ._numbers import parse_number
 
@@ -88,8 +88,10 @@ def _score(sample: str, delimiter: str) -> float:
             return 0
     width, even = Counter(map(len, split)).most_common(1)[0]
     first = "".join(next(row for row in split if len(row) == width))
-    torn = sum(any(cell.count('"') % 2 or re.search('[,;\t|]"', cell) for cell in row) for row in split)
-    return (even + len(split)) / 2 - torn / 4 + (0 if re.search(r"\d", first) else 2)
+    broken_quotes = sum(
+        any(cell.count('"') % 2 or re.search('[,;\t|]"', cell) for cell in row) for row in split
+    )
+    return (even + len(split)) / 2 - broken_quotes / 4 + (0 if re.search(r"\d", first) else 2)
 
 
 @dataclass
@@ -113,7 +115,7 @@ class _Records:
                     yield batch
                 self._note_breaks(reader.line_num - count)
         except csv.Error:
-            yield islice(self._carefully(), count, None)
+            yield islice(self._line_by_line(), count, None)
 
     @contextmanager
     def _lines(self) -> Iterator[Iterator[str]]:
@@ -126,8 +128,8 @@ class _Records:
         # Without `strict`, a quote that is never closed swallows the rows after it.
         return csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=self.spaced)
 
-    def _carefully(self) -> Iterator[Row]:
-        line, done, count, loose = "", 0, 0, Tally()
+    def _line_by_line(self) -> Iterator[Row]:
+        line, done, count, loose = "", 0, 0, RowCounter()
         with self._lines() as lines:
             reader = self._reader((line := text) for text in lines)
             while True:

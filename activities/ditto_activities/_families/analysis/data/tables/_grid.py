@@ -43,7 +43,7 @@ def excerpt(row: Row) -> str:
 
 
 @dataclass
-class Tally:
+class RowCounter:
     """Counts rows of one kind and remembers the first few."""
 
     count: int = 0

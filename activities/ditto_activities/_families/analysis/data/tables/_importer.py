@@ -10,7 +10,7 @@ from pathlib import Path
 from ditto_workflows.analysis import ReadOptions
 
 from ._body import Body
-from ._columns import NULL, Cells, Plan, Planner, leftovers, verbatim
+from ._columns import NULL, Cells, ColumnPlan, ColumnPlanner, unconverted_text, verbatim
 from ._grid import Grid, Row
 from ._header import take_header
 from ._limits import shown
@@ -27,7 +27,7 @@ class _Column:
     index: int
     name: str
     header: str
-    plan: Plan
+    plan: ColumnPlan
     second: str | None = None
     """The name of the column that keeps the text of a mixed one."""
     moved: int = 0
@@ -87,7 +87,7 @@ class Importer:
             if matches := {entry for entry in self.options.text if entry.strip().lower() in spellings}:
                 self.text_found |= matches
                 as_text.add(index)
-        planner = Planner(grid, {i: s for i, s in surveys.items() if i not in as_text}, self.options)
+        planner = ColumnPlanner(grid, {i: s for i, s in surveys.items() if i not in as_text}, self.options)
         taken = Names(names.values())
         columns = []
         for index, name in names.items():
@@ -107,7 +107,7 @@ class Importer:
             values: list[Cells] = [c.plan.convert(numbers[0], chunk[c.index]) for c in columns]
             for column, converted in zip(columns, tuple(values), strict=True):
                 if column.second:
-                    values.append(texts := leftovers(chunk[column.index], converted))
+                    values.append(texts := unconverted_text(chunk[column.index], converted))
                     column.moved += len(texts) - texts.count(NULL)
             flat: list[str | float] = [0] * (len(numbers) * width)
             for position, cells in enumerate([numbers, *values]):

@@ -51,7 +51,7 @@ def load_tables(
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         built = Path(folder, "tables")
         for name, path in databases:
-            with _blaming(name, check):
+            with _naming_source_in_errors(name, check):
                 tables += _add_database(name, path, built, cancelled)
         with closing(_connect(built)) as db:
             importer = Importer(db, Names(schema_names(db)), Path(folder), options, raw, check)
@@ -107,7 +107,7 @@ def _add_database(
 
 
 @contextmanager
-def _blaming(name: str, check: Callable[[], None]) -> Iterator[None]:
+def _naming_source_in_errors(name: str, check: Callable[[], None]) -> Iterator[None]:
     check()
     try:
         yield

@@ -35,13 +35,13 @@ class Number(NamedTuple):
     """Whether it is negative by brackets or a trailing minus."""
 
 
-def narrow(text: str) -> str:
+def to_half_width(text: str) -> str:
     """Replace the full-width digits and signs of Chinese and Japanese keyboards."""
     return text if text.isascii() else text.translate(_NARROW)
 
 
 def parse_number(text: str) -> Number | None:
-    text = narrow(text.strip())
+    text = to_half_width(text.strip())
     match = _NUMBER.fullmatch(text) if len(text) <= 80 else None
     if not match or (match["before"] and match["after"]):
         return None

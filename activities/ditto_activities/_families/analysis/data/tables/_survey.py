@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import compress, filterfalse
 
 from ._dates import ORDERS, Readings, could_be_date, parse_date
-from ._numbers import MARKS, Number, narrow, parse_number
+from ._numbers import MARKS, Number, parse_number, to_half_width
 
 MISSING_IN_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", r"\N"})
 # Among numbers and dates these mean nothing else. Among words, "None" and "-" may be answers.
@@ -24,13 +24,13 @@ _FULL_WIDTH = re.compile("[０-９]")
 _TOKEN = re.compile(r"\w[\w./-]*")
 _REGION = re.compile("[A-Z]{2}|EMEA|APAC|LATAM|AMER|APJ|ANZ|MEA")
 # A cheap superset of the missing values, region codes, numbers and dates.
-_WORTH_A_LOOK = re.compile(
+_MAYBE_TYPED = re.compile(
     r"\s*+(?:\D{0,7}+|\D{0,5}+\W*+\d[\d\W]*+(?:[eE][\d\W]++)?\D{0,5}+"
     r"|(?=\D*+\d++\D++\d)\D{0,24}+(?:\d[\d\W]*+\D{0,20}+){1,4}+)\s*+"
 )
 _TWO_NUMBERS = re.compile("[09][^09]+[09]")
 
-REMEMBERED_DATES = 20_000
+MAX_CACHED_DATES = 20_000
 
 Example = tuple[int, str]
 Pattern = tuple[int | None, ...]
@@ -55,7 +55,7 @@ class Evidence:
     def possible(self) -> list[str]:
         return [convention for convention in self.conventions if not self.rejected(convention)]
 
-    def disputed(self, among: Sequence[str]) -> Example | None:
+    def ambiguous_example(self, among: Sequence[str]) -> Example | None:
         """Return a value that these conventions read differently."""
         indexes = [self.conventions.index(convention) for convention in among]
         return min((e for p, e in self.examples.items() if len({p[i] for i in indexes}) > 1), default=None)
@@ -81,7 +81,7 @@ class Survey:
         self.filled = self.regions = self.tokens = 0
         self.missing: Counter[str] = Counter()
         self.units: set[str] = set()
-        self.ornaments: set[str] = set()
+        self.symbols: set[str] = set()
         """Every character in the numbers other than digits."""
         self.fractional: set[str] = set()
         """The marks under which some number is not whole."""
@@ -91,16 +91,16 @@ class Survey:
         self.digits = self.whole_digits = 0
         self._iso_forms: set[str] = set()
         self._known_dates: set[str] = set()
-        self.bare = self.padded = self.timed = self.short_year = self.respelled = False
+        self.bare = self.padded = self.timed = self.short_year = self.reformatted = False
 
     def add(self, numbers: Sequence[int], column: str) -> None:
         if not column.isascii() and _FULL_WIDTH.search(column):
             self.irregular.add(numbers[0])
-            column = narrow(column)
+            column = to_half_width(column)
         shapes, counts = _shapes(column, len(numbers))
         distinct = len(counts)
         if distinct > 200:
-            counts = self._set_prose_aside(numbers[0], counts)
+            counts = self._skip_plain_text(numbers[0], counts)
         dated = set()
         for shape, count in counts.items():
             text = shape.strip()
@@ -122,8 +122,8 @@ class Survey:
                     value = column.split("\0")[index].strip()
                     self.numbers.examples.setdefault(pattern, (numbers[index], value))
                     self.code = value if is_code else self.code
-                self._add_number(narrow(text), kind, count)
-                if kind.sign_follows or narrow(text) != text:
+                self._add_number(to_half_width(text), kind, count)
+                if kind.sign_follows or to_half_width(text) != text:
                     self.irregular.add(numbers[0])
                 continue
             elif has_digit:
@@ -138,9 +138,9 @@ class Survey:
         """Tell whether enough cells are of this kind for the rest to count as exceptions."""
         return 4 * kind.count >= 3 * self.filled > 0
 
-    def _set_prose_aside(self, first: int, counts: Counter[str]) -> Counter[str]:
+    def _skip_plain_text(self, first: int, counts: Counter[str]) -> Counter[str]:
         """Count in bulk what is plainly text, since names and IDs have about as many shapes as cells."""
-        rest = Counter({shape: counts[shape] for shape in filter(_WORTH_A_LOOK.fullmatch, counts)})
+        rest = Counter({shape: counts[shape] for shape in filter(_MAYBE_TYPED.fullmatch, counts)})
         if prose := counts.total() - rest.total():
             self.filled += prose
             self.irregular.add(first)
@@ -154,7 +154,7 @@ class Survey:
         self.bare |= number.readings[0] == number.readings[1] and shape != "0"
         if shape != "0":  # Zero is the same in any unit.
             self.units.add(number.unit)
-        self.ornaments.update(shape.replace(number.unit, "").replace("9", "").replace("0", ""))
+        self.symbols.update(shape.replace(number.unit, "").replace("9", "").replace("0", ""))
         self.digits = max(self.digits, shape.lower().partition("e")[0].count("9"))
         for mark, reading in zip(MARKS, number.readings, strict=True):
             if reading and reading.lstrip("-").isdigit():
@@ -171,16 +171,16 @@ class Survey:
             self.dates.examples.setdefault((0, 0, 0), (numbers[cells.index(values[0])], values[0]))
             self._iso_forms.update(shape[10:11] for shape in dated)
             self.timed |= self._iso_forms != {""}
-            self.respelled |= self._iso_forms not in ({""}, {" "})
+            self.reformatted |= self._iso_forms not in ({""}, {" "})
             return
-        self.respelled = True
+        self.reformatted = True
         self.short_year |= any(not re.search("[09]{4}", shape) for shape in dated)
         self.dates.count += len(values)
         for value, count in Counter(filterfalse(self._known_dates.__contains__, values)).items():
             if not (readings := parse_date(value)):
                 self.dates.count -= count
             else:
-                if len(self._known_dates) < REMEMBERED_DATES:
+                if len(self._known_dates) < MAX_CACHED_DATES:
                     self._known_dates.add(value)
                 self.timed |= ":" in value
                 if (pattern := _pattern(readings)) not in self.dates.examples:

@@ -29,10 +29,10 @@ class Evidence(Value):
     recorded_at: datetime
 
     def has_id(self, id: str) -> bool:
-        return self.id == id == identify(self.tool, self.arguments, self.data)
+        return self.id == id == evidence_digest(self.tool, self.arguments, self.data)
 
 
-def identify(tool: str, arguments: dict[str, str], data: dict[str, Any]) -> str:
+def evidence_digest(tool: str, arguments: dict[str, str], data: dict[str, Any]) -> str:
     return digest({"tool": tool, "arguments": arguments, "data": data})
 
 

@@ -24,7 +24,7 @@ _TAIL = 3000
 _WATCHED_BYTES = 1024**2
 
 
-class Trial(Value):
+class SandboxTestRun(Value):
     """`stdout` and `stderr` are the ends of the streams, and `log` has all of both.
 
     `error` says which limit stopped the run. `altered` are protected files that changed while it ran.
@@ -75,23 +75,23 @@ class Trial(Value):
     def as_file(self, name: str) -> File:
         return File(file=name, sha256=self.log.sha256, bytes=self.log.size)
 
-    def where(self, context: ToolContext) -> str:
+    def log_location(self, context: ToolContext) -> str:
         """Give the last paragraph of an error, which tells the user where the log is."""
         settings = Services.of(context).settings
         name = _blob_name(_tenant_folder(context.tenant), self.log.sha256)
         place = (
             f"{name} in DITTO_ARTIFACTS_URL" if settings.artifacts_url else settings.home / "artifacts" / name
         )
-        lacking = re.search(r"No module named|Cannot find (module|package)", self.tail)
+        missing_module = re.search(r"No module named|Cannot find (module|package)", self.tail)
         hint = (
             "\nThe sandbox has no network. If it lacks a dependency, name an image that has it with --image."
         )
-        return f"{FULL_LOG}{place}{hint if lacking else ''}"
+        return f"{FULL_LOG}{place}{hint if missing_module else ''}"
 
 
 async def run_tests(
     folder: Path, command: TestCommand, protection: Protection, image: str | None, context: ToolContext
-) -> Trial:
+) -> SandboxTestRun:
     watched = {
         path: sha256
         for path, sha256 in protection.hashes.items()
@@ -116,11 +116,11 @@ async def run_tests(
     log = [f"$ {command.command}\n".encode(), done.stdout]
     if done.stderr:
         log += [b"\n--- standard error ---\n", done.stderr]
-    return Trial(
+    return SandboxTestRun(
         command=command.command,
         run=run,
-        stdout=_end(done.stdout),
-        stderr=_end(done.stderr),
+        stdout=_tail_text(done.stdout),
+        stderr=_tail_text(done.stderr),
         error=done.message if done.stopped else None,
         altered=altered,
         isolation=done.isolation,
@@ -134,5 +134,5 @@ def _pattern(path: str) -> str:
     return str(plain.with_name(f"*{plain.suffix}") if plain.suffix and plain.name[0] != "." else plain)
 
 
-def _end(stream: bytes) -> str:
+def _tail_text(stream: bytes) -> str:
     return ANSI_COLOUR.sub("", stream[-4 * _TAIL :].decode(errors="replace")).replace("\0", "")[-_TAIL:]

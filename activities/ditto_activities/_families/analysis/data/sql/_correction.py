@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import product
 
-from ._links import namesakes
-from ._schema import Table, quote, spell
+from ._inferred_joins import columns_matching_by_name
+from ._schema import Table, quote, sql_name
 from ._tokens import Token, statements
 
 _MOST_TOKENS = 400
@@ -23,7 +23,7 @@ _CLAUSES = ("WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT")
 _JOINS = ("LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "WINDOW")
 
 
-def mend(tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
+def suggest_correction(tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
     """Qualify ambiguous columns, correct qualifiers and add missing joins in one plain SELECT."""
     keys = [token.key for token in tokens]
     if (
@@ -49,7 +49,7 @@ def mend(tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
                 db.execute(f"EXPLAIN {sql}", [None] * keys.count("?"))
                 return sql if step and not _SELF_EQUAL.search(sql) else None
             except (sqlite3.Error, ValueError) as error:
-                if not (changed := _step(str(error), tokens, tables)):
+                if not (changed := _correct_one_error(str(error), tokens, tables)):
                     return None
                 tokens = statements(changed)[0]
     return None
@@ -57,11 +57,13 @@ def mend(tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
 
 def join_clause(owners: Sequence[Table], used: Sequence[Table], tokens: Sequence[Token]) -> str | None:
     """Join one of `owners` to a table in use: by a declared key if there is one, else by the columns' names."""
-    for find in (_declared, lambda child, parent: list(namesakes(child, parent))[:1]):
+    for find in (_declared, lambda child, parent: list(columns_matching_by_name(child, parent))[:1]):
         for owner, other in product(owners, used):
             if pairs := find(owner, other) or [(key, column) for column, key in find(other, owner)]:
-                new, old = spell(owner.name), spell(alias(other, tokens))
-                on = " AND ".join(f"{new}.{spell(ours)} = {old}.{spell(theirs)}" for ours, theirs in pairs)
+                new, old = sql_name(owner.name), sql_name(alias(other, tokens))
+                on = " AND ".join(
+                    f"{new}.{sql_name(ours)} = {old}.{sql_name(theirs)}" for ours, theirs in pairs
+                )
                 return f"JOIN {new} ON {on}"
     return None
 
@@ -70,7 +72,7 @@ def alias(table: Table, tokens: Sequence[Token]) -> str:
     for at, token in enumerate(tokens[1:], 1):
         if token.name.lower() == table.name.lower() and _names_a_table(tokens, at):
             after = next((other for other in tokens[at + 1 : at + 3] if other.key != "AS"), None)
-            if after and after.key not in _JOINS and spell(after.text) == after.text:
+            if after and after.key not in _JOINS and sql_name(after.text) == after.text:
                 return after.text
     return table.name
 
@@ -79,7 +81,7 @@ def has_column(table: Table, name: str) -> bool:
     return any(column.name.lower() == name.lower() for column in table.columns)
 
 
-def _step(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
+def _correct_one_error(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str | None:
     fault, _, written = error.partition(": ")
     if fault not in ("ambiguous column name", "no such column"):
         return None
@@ -91,7 +93,7 @@ def _step(error: str, tokens: Sequence[Token], tables: Sequence[Table]) -> str |
     if qualifier in by_name and by_name[qualifier] in owners:
         owners = [by_name[qualifier], *owners]
     if present := [table for table in used if table in owners]:
-        return _write(_qualified(tokens, qualifier, name, spell(alias(present[0], tokens))))
+        return _write(_qualified(tokens, qualifier, name, sql_name(alias(present[0], tokens))))
     if clause := join_clause(owners, used, tokens):
         end = _end_of_from_clause(tokens)
         return f"{_write(tokens[:end])} {clause} {_write(tokens[end:])}"

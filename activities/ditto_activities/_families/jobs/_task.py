@@ -40,7 +40,7 @@ async def set_job_policy(
 
 
 @dataclass(frozen=True)
-class Case:
+class AuthorizedTask:
     """One call's view of a task that is permitted right now."""
 
     request: JobRequest
@@ -49,11 +49,11 @@ class Case:
     @classmethod
     async def begin(cls, request: JobRequest, context: ToolContext) -> Self:
         """Save the request for the model's tools, or check that it is the saved one."""
-        case = cls(request, context)
-        await case._authorize()
-        if await case.put("request", case._record) != case._record:
+        task = cls(request, context)
+        await task._authorize()
+        if await task.put("request", task._record) != task._record:
             raise _changed(context)
-        return case
+        return task
 
     @classmethod
     async def resume(cls, context: ToolContext) -> Self:
@@ -64,21 +64,21 @@ class Case:
                 "PERMISSION_DENIED", "Job tools work only in a task that ditto.job_recovery runs."
             )
         try:
-            case = cls(JobRequest.model_validate(saved["request"]), context)
+            task = cls(JobRequest.model_validate(saved["request"]), context)
         except (ValidationError, LookupError, TypeError):
             raise _changed(context) from None
-        if saved != case._record:
+        if saved != task._record:
             raise _changed(context)
-        await case._authorize()
-        return case
+        await task._authorize()
+        return task
 
     @classmethod
     async def for_call(cls, context: ToolContext, tool: str, job_id: str | None = None) -> Self:
         """Resume for a call that a model chose. It must stay within the request."""
-        case = await cls.resume(context)
-        if tool not in offered_tools(case.request) or job_id not in (None, case.request.job_id):
+        task = await cls.resume(context)
+        if tool not in offered_tools(task.request) or job_id not in (None, task.request.job_id):
             raise ToolError(f"This task may not call {tool} with these arguments.", kind="Permission")
-        return case
+        return task
 
     @property
     def fingerprint(self) -> str:

@@ -49,7 +49,7 @@ def read_test_run(
             documents = re.split(rb"(?=<\?xml )", data) if path == PYTEST_XML else [data]
             parts += [parse_junit(document) for document in documents if document.strip()]
     parts = parts or [parse_tap(_text(stdout))]
-    cases = _named_apart([case for found, _ in parts for case in found])
+    cases = _with_unique_names([case for found, _ in parts for case in found])
     faults = list(dict.fromkeys(fault for _, found in parts for fault in found))
     if not cases:
         tail = "\n".join(filter(None, (_text(stream).strip()[-MAX_MESSAGE:] for stream in (stdout, stderr))))
@@ -120,7 +120,7 @@ def _missing(before: TestRun, after: TestRun) -> list[str]:
     return problems
 
 
-def _named_apart(cases: list[TestCase]) -> list[TestCase]:
+def _with_unique_names(cases: list[TestCase]) -> list[TestCase]:
     repeats: Counter[str] = Counter()
     result: dict[str, TestCase] = {}
     for case in cases:

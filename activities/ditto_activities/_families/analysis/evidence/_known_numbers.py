@@ -8,7 +8,7 @@ from decimal import Decimal
 from pydantic import JsonValue
 
 from ._catalog import MAX_TEXT, walk
-from ._dates import Key, Moment, coarser, take_moments
+from ._dates import DateOrTime, Key, extract_dates, less_precise_forms
 from ._number_words import SCALES
 from ._numerals import Numeral, normalize, numerals
 
@@ -39,7 +39,7 @@ _QUARTER = re.compile(r"(?i)(?<![a-z\d])q([1-4])(?!\d)|([1-4]) ?季度")
 _QUARTER_WORDS = ("first|1st|一", "second|2nd|二", "third|3rd|三", "fourth|4th|四")
 
 
-class _Pool:
+class _NumberPool:
     """Signed numbers that a numeral may be the rounding of."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class _Pool:
         return False
 
 
-class Grounds:
+class KnownNumbers:
     """What a result offers, with `texts` (the instruction and what was cited) and `counts` (line numbers).
 
     Digits inside a result's text count on their own only if that text is cited. Otherwise a column of dates or
@@ -66,7 +66,7 @@ class Grounds:
     """
 
     def __init__(self, result: JsonValue, texts: Iterable[str], counts: Iterable[int]) -> None:
-        self._plain, self._money, self._percent = _Pool(), _Pool(), _Pool()
+        self._plain, self._money, self._percent = _NumberPool(), _NumberPool(), _NumberPool()
         self._whole = {Decimal(count) for count in counts}
         self._date_parts: set[int] = set()
         self._moments: set[Key] = set()
@@ -98,7 +98,7 @@ class Grounds:
     def unsupported(self, prose: str) -> list[str]:
         """Return the numbers and dates in the prose that have no ground, as they are written."""
         text = self._without_labels(normalize(prose))
-        moments, text = take_moments(text)
+        moments, text = extract_dates(text)
         missing = [moment.text for moment in moments if not self._has_moment(moment)]
         text = _IDENTIFIER.sub(
             lambda match: "\0" if match[0].lower() in self._identifiers else match[0], text
@@ -133,7 +133,7 @@ class Grounds:
 
     def _add_label(self, label: str, name: str) -> None:
         text = normalize(label).strip()
-        moments, rest = take_moments(text) if re.search(r"\d", text) else ([], text)
+        moments, rest = extract_dates(text) if re.search(r"\d", text) else ([], text)
         self._add_moments(moments)
         if not moments and _NUMERIC.fullmatch(text):
             for numeral in numerals(text):
@@ -149,7 +149,7 @@ class Grounds:
 
     def _add_text(self, raw: str) -> None:
         text = normalize(raw)
-        moments, rest = take_moments(text)
+        moments, rest = extract_dates(text)
         self._add_moments(moments)
         self._add_identifiers(rest)
         for moment in moments:
@@ -183,9 +183,9 @@ class Grounds:
                 ):
                     self._identifiers.add(name)
 
-    def _add_moments(self, moments: list[Moment]) -> None:
+    def _add_moments(self, moments: list[DateOrTime]) -> None:
         for key in (key for moment in moments for key in moment.readings):
-            self._moments |= coarser(key)
+            self._moments |= less_precise_forms(key)
             kind, year, month, _ = key
             if kind == "date" and month:
                 self._quarters.add((month + 2) // 3)
@@ -209,7 +209,7 @@ class Grounds:
         position = int(match[1] or match[2])
         return "\0" if position <= max(self._longest, 10 if match[2] else 1) else match[0]
 
-    def _has_moment(self, moment: Moment) -> bool:
+    def _has_moment(self, moment: DateOrTime) -> bool:
         if self._moments.intersection(moment.readings):
             return True
         # The result may hold year, month and day, or the hour, in columns of their own.
