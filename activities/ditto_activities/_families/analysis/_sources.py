@@ -14,6 +14,9 @@ from ditto_workflows.analysis._contracts import SOURCES
 from ditto_workflows.analysis._material import Snapshot
 
 from ._work import HOUR, fetch
+from .code.repository import omissions, snapshot_folder
+from .data.tables import is_sqlite, snapshot_sqlite
+from .data.tables._limits import check_size
 
 _TAR_MAGIC = slice(257, 263)
 
@@ -28,8 +31,10 @@ async def store_source(path: str | os.PathLike[str], artifacts: Artifacts) -> So
     try:
         with tempfile.TemporaryDirectory() as scratch:
             private = await asyncio.to_thread(PrivateFiles.of, artifacts)
-            frozen, left_out = await asyncio.to_thread(freeze, found, Path(scratch, "snapshot"), private)
-            stored = await artifacts.put_file(frozen)
+            content, left_out = await asyncio.to_thread(
+                snapshot_path, found, Path(scratch, "snapshot"), private
+            )
+            stored = await artifacts.put_file(content)
     except OSError as error:
         raise disk_full(error) or DittoError(
             "SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}."
@@ -91,16 +96,12 @@ async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
     return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
 
 
-def freeze(path: Path, target: Path, private: PrivateFiles | None) -> tuple[Path, tuple[str, ...]]:
+def snapshot_path(path: Path, target: Path, private: PrivateFiles | None) -> tuple[Path, tuple[str, ...]]:
     """Give a file that holds the source's content, and what it lacks."""
-    from .code.repository import snapshot_folder
-    from .data.tables import is_sqlite, snapshot_sqlite
-    from .data.tables._limits import check_size
-
     if private is not None:
         private.refuse(path)
     if path.is_dir():
-        return target, snapshot_folder(path, target, private).omissions()
+        return target, omissions(snapshot_folder(path, target, private))
     if not path.is_file():
         raise DittoError(
             "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."

@@ -16,7 +16,7 @@ from ditto_runtime import DittoError
 from ditto_runtime._errors import disk_full
 from ditto_workflows.analysis import Report
 
-from .._sources import freeze
+from .._sources import snapshot_path
 from .._stages import source_text
 from ..code.repository import extract, snapshot_folder
 from ..evidence._catalog import walk
@@ -119,9 +119,9 @@ def _snapshots(path: Path, scratch: Path) -> Iterator[Path]:
 def _snapshot(path: Path, scratch: Path, private: PrivateFiles | None) -> Path:
     target = Path(mkdtemp(dir=scratch), "snapshot")
     try:
-        frozen, _ = freeze(path.absolute(), target, private)
-        if frozen != target:
-            shutil.copyfile(frozen, target)
+        content, _ = snapshot_path(path.absolute(), target, private)
+        if content != target:
+            shutil.copyfile(content, target)
     except OSError as error:
         raise disk_full(error) or DittoError(
             "SOURCE_UNREADABLE", f"{path} cannot be read: {error.strerror or error}."

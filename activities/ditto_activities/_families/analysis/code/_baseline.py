@@ -20,7 +20,7 @@ from ditto_workflows.analysis._code._contracts import (
 )
 
 from .._work import HOUR
-from ._project import gather, open_project
+from ._project import build_material, open_project
 from ._test_runner import SandboxTestRun, run_tests
 from .repository import Protection, prepare_test_command
 from .repository._paths import list_files
@@ -82,7 +82,7 @@ def incomplete_run_notes(tests: SandboxTestRun, subject: str) -> list[str]:
 
 async def _material_with_baseline(snapshots: Snapshots, context: ToolContext, *, patching: bool) -> Material:
     options, artifacts = CodeOptions.model_validate(snapshots.request.options), context.artifacts
-    material, folder = await gather(snapshots, context)
+    material, folder = await build_material(snapshots, context)
     try:
         command = await asyncio.to_thread(prepare_test_command, options.test_command, folder)
     except DittoError as error:

@@ -10,6 +10,8 @@ from ditto_workflows.analysis._code._contracts import PROJECT
 from ditto_workflows.analysis._material import Snapshot
 
 from .._work import HOUR, fetch
+from .repository import extract, file_map, omissions, render_files, snapshot_folder
+from .repository._paths import list_files
 
 WHOLE_CHARACTERS = 100_000
 MAP_CHARACTERS = 16_000
@@ -24,14 +26,11 @@ async def open_project(material: Material, context: ToolContext) -> Path:
 
 @tool(PROJECT, effect="read", controller_only=True, timeout=HOUR)
 async def project(snapshots: Snapshots, context: ToolContext) -> Material:
-    return (await gather(snapshots, context))[0]
+    return (await build_material(snapshots, context))[0]
 
 
-async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, Path]:
+async def build_material(snapshots: Snapshots, context: ToolContext) -> tuple[Material, Path]:
     """Give the material, and an unpacked copy of its project."""
-    from .repository import file_map, render_files
-    from .repository._paths import list_files
-
     sources, artifacts = snapshots.sources, context.artifacts
     if given := snapshots.request.read.model_dump(exclude_defaults=True):
         flag = "--" + next(iter(given)).replace("_", "-")
@@ -51,7 +50,8 @@ async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, 
     folder = await _unpack(tar, context)
     count = len(await asyncio.to_thread(list_files, folder))
     notes = [f"The snapshot has {count:,} {'file' if count == 1 else 'files'}."]
-    notes += [f"Left out: {', '.join(left_out)}."] if left_out else []
+    if left_out:
+        notes.append(f"Left out: {', '.join(left_out)}.")
     if whole := await asyncio.to_thread(render_files, folder, WHOLE_CHARACTERS):
         brief = f"The project's files, each line after its number and a |:\n{whole}"
     else:
@@ -70,8 +70,6 @@ async def gather(snapshots: Snapshots, context: ToolContext) -> tuple[Material, 
 
 async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[Path, tuple[str, ...]]:
     """Put loose files side by side, as a project of their own."""
-    from .repository import snapshot_folder
-
     folder = Path(mkdtemp(dir=context.temp_dir), "The list of sources")
     folder.mkdir()
     for source in sources:
@@ -84,15 +82,13 @@ async def _bundle(sources: tuple[Snapshot, ...], context: ToolContext) -> tuple[
         await context.artifacts.get_file(source.sha256, folder / source.name)
     tar = folder.with_name("project.tar")
     try:
-        made = await asyncio.to_thread(snapshot_folder, folder, tar)
+        left_out = await asyncio.to_thread(snapshot_folder, folder, tar)
     except DittoError as error:
         raise DittoError(error.code, error.message.replace(f"{folder.parent.resolve()}/", "")) from None
-    return tar, made.omissions()
+    return tar, omissions(left_out)
 
 
 async def _unpack(tar: Path, context: ToolContext) -> Path:
-    from .repository import extract
-
     folder = Path(mkdtemp(dir=context.temp_dir))
     await asyncio.to_thread(extract, tar, folder)
     tar.unlink()

@@ -5,7 +5,7 @@ from ._edits import Patch, apply_edits
 from ._protection import Protection
 from ._reading import file_map, read_file, render_files, source_lines
 from ._search import Match, SearchResult, search
-from ._snapshot import extract, manifest, snapshot_folder
+from ._snapshot import extract, omissions, snapshot_folder
 from ._verdict import judge, read_test_run
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
     "extract",
     "file_map",
     "judge",
-    "manifest",
+    "omissions",
     "prepare_test_command",
     "read_file",
     "read_test_run",

@@ -4,46 +4,18 @@ import os
 import stat
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ditto_activities._engine.stores._private import PrivateFiles
-from ditto_activities._publishing._integrity import file_sha256
-from ditto_runtime import DittoError, Value
+from ditto_runtime import DittoError
 
 from ._ignore import IgnoreRules
-from ._paths import barred, list_files
+from ._paths import barred
 
 MAX_ENTRIES = 200_000
 MAX_BYTES = 2 * 1024**3
-
-
-class FileEntry(Value):
-    sha256: str
-    size: int
-
-
-class LeftOut(Value):
-    """An entry that is not in the snapshot. A folder is listed once, with a final slash."""
-
-    path: str
-    reason: str
-
-
-class SnapshotInfo(Value):
-    """The tar file's hash and size, the number of regular files in it, and what it lacks."""
-
-    sha256: str
-    size: int
-    files: int
-    left_out: list[LeftOut]
-
-    def omissions(self, limit: int = 20) -> tuple[str, ...]:
-        """Name the first few entries that a user might miss, the least expected first, and count the rest."""
-        entries = [entry for entry in self.left_out if entry.reason not in ("version control", "cache")]
-        entries.sort(key=lambda entry: entry.reason == "ignored by git")
-        rest = [f"{len(entries) - limit:,} more"] if len(entries) > limit else []
-        return (*(f"{entry.path[:250]} ({entry.reason})" for entry in entries[:limit]), *rest)
 
 
 @dataclass
@@ -52,9 +24,10 @@ class _Survey:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def snapshot_folder(folder: Path, target: Path, private: PrivateFiles | None = None) -> SnapshotInfo:
+def snapshot_folder(folder: Path, target: Path, private: PrivateFiles | None = None) -> dict[str, str]:
     """Write the folder to the tar file `target`, whole or not at all.
 
+    Returns the reason for each path that is left out. A folder is listed once, with a final slash.
     Raises SOURCE_MISSING, SOURCE_UNREADABLE, SOURCE_EMPTY, or SOURCE_TOO_LARGE before any content is read.
     """
     if not os.path.isdir(folder):
@@ -64,8 +37,7 @@ def snapshot_folder(folder: Path, target: Path, private: PrivateFiles | None = N
         survey = _survey(folder, target.resolve(), private)
     except OSError as error:
         raise _unreadable(error) from error
-    files = sum(member.isfile() for member in survey.members.values())
-    if not files:
+    if not any(member.isfile() for member in survey.members.values()):
         reasons = ", ".join(sorted(set(survey.left_out.values()))) or "nothing"
         raise DittoError(
             "SOURCE_EMPTY", f"{folder} has no files to work on (left out: {reasons}). Check the path."
@@ -77,12 +49,7 @@ def snapshot_folder(folder: Path, target: Path, private: PrivateFiles | None = N
             for name in sorted(survey.members):
                 _add(tar, survey.members[name], folder / name)
         partial.replace(target)
-    return SnapshotInfo(
-        sha256=file_sha256(target),
-        size=target.stat().st_size,
-        files=files,
-        left_out=[LeftOut(path=path, reason=reason) for path, reason in sorted(survey.left_out.items())],
-    )
+    return survey.left_out
 
 
 def extract(tar: Path, folder: Path) -> None:
@@ -103,12 +70,12 @@ def extract(tar: Path, folder: Path) -> None:
         ) from error
 
 
-def manifest(folder: Path) -> dict[str, FileEntry]:
-    """Return the hash and size of each regular file, by sorted path."""
-    return {
-        path: FileEntry(sha256=file_sha256(folder / path), size=(folder / path).stat().st_size)
-        for path in list_files(folder)
-    }
+def omissions(left_out: Mapping[str, str], limit: int = 20) -> tuple[str, ...]:
+    """Name the first few entries that a user might miss, the least expected first, and count the rest."""
+    paths = [path for path in sorted(left_out) if left_out[path] not in ("version control", "cache")]
+    paths.sort(key=lambda path: left_out[path] == "ignored by git")
+    rest = [f"{len(paths) - limit:,} more"] if len(paths) > limit else []
+    return (*(f"{path[:250]} ({left_out[path]})" for path in paths[:limit]), *rest)
 
 
 def _survey(folder: Path, target: Path, private: PrivateFiles | None) -> _Survey:
@@ -125,7 +92,7 @@ def _survey(folder: Path, target: Path, private: PrivateFiles | None) -> _Survey
                     continue
                 if reason := _reason_to_leave(entry, rules, private):
                     shown = os.fsencode(name).decode(errors="backslashreplace")
-                    survey.left_out[shown + "/" * is_folder] = reason
+                    survey.left_out[f"{shown}/" if is_folder else shown] = reason
                     continue
                 member = survey.members[name] = tarfile.TarInfo(name)
                 member.mode = 0o755

@@ -1,9 +1,11 @@
 """Small projects on disk, for the tests in this folder."""
 
+import hashlib
 import os
 import shutil
 import subprocess
 
+from ditto_activities._families.analysis.code.repository._paths import list_files
 from tests.support import require
 
 
@@ -13,6 +15,10 @@ def write(folder, files):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def hashes(folder):
+    return {path: hashlib.sha256((folder / path).read_bytes()).hexdigest() for path in list_files(folder)}
 
 
 def git(folder, *args, input=None):

@@ -7,18 +7,18 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ditto_activities._families.analysis.code.repository import Protection, apply_edits, manifest
+from ditto_activities._families.analysis.code.repository import Protection, apply_edits
 from ditto_runtime import DittoError
 from ditto_workflows.analysis._code._edits import Edit
-from tests.activities.families.analysis.code.repository.projects import git, write
+from tests.activities.families.analysis.code.repository.projects import git, hashes, write
 
 
 def edit(folder, path, change):
-    entry = manifest(folder).get(path)
+    sha256 = hashes(folder).get(path)
     if isinstance(change, str):
-        return Edit(path=path, expected_sha256=entry and entry.sha256, content=change)
+        return Edit(path=path, expected_sha256=sha256, content=change)
     pairs = [{"search": search, "replace": replace} for search, replace in change]
-    return Edit(path=path, expected_sha256=entry.sha256, replacements=pairs)
+    return Edit(path=path, expected_sha256=sha256, replacements=pairs)
 
 
 def apply(folder, *changes):
@@ -43,19 +43,17 @@ def test_git_apply_reproduces_the_bytes(name, old, new, added, encoding, ending,
     with tempfile.TemporaryDirectory() as scratch:
         original = write(Path(scratch, "original"), {name: old.replace("\n", ending).encode(encoding)})
         (original / name).chmod(mode)
-        start = manifest(original)
+        start = hashes(original)
         copy = shutil.copytree(original, Path(scratch, "copy"))
         patch = apply(copy, (name, new), ("new/" + name, added))
         assert (copy / name).read_bytes() == new.replace("\n", ending).encode(encoding)
         git(original, "apply", input=patch.diff)
-        assert manifest(original) == manifest(copy)
-        assert {file.path: file.after_sha256 for file in patch.files} == {
-            path: entry.sha256 for path, entry in manifest(copy).items()
-        }
+        assert hashes(original) == hashes(copy)
+        assert {file.path: file.after_sha256 for file in patch.files} == hashes(copy)
         assert (copy / name).stat().st_mode & 0o777 == mode
         assert (original / name).stat().st_mode & 0o100 == mode & 0o100
         git(original, "apply", "--reverse", input=patch.diff)
-        assert manifest(original) == start
+        assert hashes(original) == start
 
 
 def test_replacements_leave_mixed_line_endings_alone(tmp_path):
@@ -85,12 +83,12 @@ def test_replacements_leave_mixed_line_endings_alone(tmp_path):
 )
 def test_one_bad_edit_stops_them_all(tmp_path, path, change, code, words):
     files = {"m.py": "total = 1\ntotal = 2\n", "test_m.py": "", "latin.txt": b"caf\xe9", "sub/k": ""}
-    before = manifest(write(tmp_path, files))
+    before = hashes(write(tmp_path, files))
     (tmp_path / "link").symlink_to("sub")
     with pytest.raises(DittoError) as raised:
         apply(tmp_path, ("a.py", "fine"), (path, change))
     assert raised.value.code == code and words in raised.value.message
-    assert manifest(tmp_path) == before
+    assert hashes(tmp_path) == before
 
 
 def test_stale_hashes_and_empty_changes(tmp_path):

@@ -5,14 +5,13 @@ import pytest
 from ditto_activities._engine._programs import locate_program
 from ditto_activities._families.analysis.code.repository import (
     file_map,
-    manifest,
     read_file,
     render_files,
     search,
     source_lines,
 )
 from ditto_runtime import DittoError
-from tests.activities.families.analysis.code.repository.projects import write
+from tests.activities.families.analysis.code.repository.projects import hashes, write
 from tests.support import require
 
 TEXT = "first\x0cpage\r\n\r\nlone\rreturn\ncafé = 1\r\nlast"
@@ -91,7 +90,7 @@ def test_a_bad_read_says_why(tmp_path, path, start, code):
 
 def test_renders_a_project_only_if_it_fits(tmp_path):
     write(tmp_path, {"m.py": codecs.BOM_UTF8 + b"a\r\nb\r\n"})
-    whole = f"=== m.py (sha256 {manifest(tmp_path)['m.py'].sha256})\n1|a\n2|b\n"
+    whole = f"=== m.py (sha256 {hashes(tmp_path)['m.py']})\n1|a\n2|b\n"
     assert render_files(tmp_path, len(whole)) == whole
     assert render_files(tmp_path, len(whole) - 1) is None
 

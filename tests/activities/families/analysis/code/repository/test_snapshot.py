@@ -7,9 +7,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ditto_activities._families.analysis.code.repository import extract, manifest, snapshot_folder
+from ditto_activities._families.analysis.code.repository import extract, snapshot_folder
 from ditto_runtime import DittoError
-from tests.activities.families.analysis.code.repository.projects import git, write
+from tests.activities.families.analysis.code.repository.projects import git, hashes, write
 
 
 def kept(folder, scratch):
@@ -23,13 +23,14 @@ def test_the_hash_depends_on_content_and_executable_bits_only(tmp_path):
     one, two = write(tmp_path / "one", files), write(tmp_path / "two", dict(reversed(files.items())))
     os.utime(two / "b.py", (5, 5))
     (two / "b.py").chmod(0o600)
-    first = snapshot_folder(one, tmp_path / "1.tar")
-    assert snapshot_folder(two, tmp_path / "2.tar") == first
+    assert snapshot_folder(one, tmp_path / "1.tar") == snapshot_folder(two, tmp_path / "2.tar")
+    assert (tmp_path / "1.tar").read_bytes() == (tmp_path / "2.tar").read_bytes()
     (two / "dir/é.sh").chmod(0o700)
-    assert snapshot_folder(two, tmp_path / "2.tar").sha256 != first.sha256
+    snapshot_folder(two, tmp_path / "2.tar")
+    assert (tmp_path / "1.tar").read_bytes() != (tmp_path / "2.tar").read_bytes()
     extract(tmp_path / "2.tar", tmp_path / "out")
-    assert manifest(tmp_path / "out") == manifest(one)
-    assert set(manifest(one)) == set(files)
+    assert hashes(tmp_path / "out") == hashes(one)
+    assert set(hashes(one)) == set(files)
     assert (tmp_path / "out/dir/é.sh").stat().st_mode & 0o111
 
 
@@ -41,8 +42,7 @@ def test_says_what_it_left_out_and_why(tmp_path):
     links = {"out": "../outside", "key": ".env", "gone": "no", "loop": "loop", "a/ok": folder / "a/m.py"}
     for name, target in links.items():
         (folder / name).symlink_to(target)
-    info = snapshot_folder(folder, tmp_path / "s.tar")
-    assert {item.path: item.reason for item in info.left_out} == {
+    assert snapshot_folder(folder, tmp_path / "s.tar") == {
         ".git/": "version control",
         ".env": "environment file",
         "a/.env.local": "environment file",
@@ -56,7 +56,7 @@ def test_says_what_it_left_out_and_why(tmp_path):
         "loop": "broken link",
     }
     extract(tmp_path / "s.tar", tmp_path / "copy")
-    assert list(manifest(tmp_path / "copy")) == [".gitignore", "a/m.py"]
+    assert list(hashes(tmp_path / "copy")) == [".gitignore", "a/m.py"]
     assert os.readlink(tmp_path / "copy/a/ok") == "m.py"
 
 
