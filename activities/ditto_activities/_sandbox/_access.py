@@ -8,8 +8,8 @@ from ditto_runtime import ToolContext
 
 from .._engine._services import Services
 from .._engine._settings import Settings
-from ._runner import Sandbox
 from ._result import SandboxRun
+from ._runner import Sandbox
 
 
 def new_sandbox(settings: Settings) -> Sandbox:
