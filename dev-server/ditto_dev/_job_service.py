@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from html import escape
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import TCPServer
+from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -79,13 +79,8 @@ class JobService:
         if scenario not in SCENARIOS:
             raise DittoError("INVALID_INPUT", f"The job service's scenarios are: {', '.join(SCENARIOS)}.")
         self.path = Path(folder, "service.sqlite")
-        self.scenario, self.task_id, self.job_id, self.mode, self.delay = (
-            scenario,
-            task_id,
-            job_id,
-            mode,
-            delay,
-        )
+        self.scenario, self.mode, self.delay = scenario, mode, delay
+        self.task_id, self.job_id = task_id, job_id
         self.csv = f"job_id,quantity,unit_cents,total_cents\n{job_id},{quantity},{unit_cents},{quantity * unit_cents}\n"
         self.after_commit: Callable[[], object] | None = None
         """Runs in the server's thread between a retry's commit and its answer."""
@@ -211,7 +206,9 @@ class JobService:
         return _PORTAL.format(job_id=escape(self.job_id), find=escape(find), found=found)
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(ThreadingTCPServer):
+    # Not HTTPServer, which looks its address up in DNS. That can take seconds on macOS.
+    allow_reuse_address = daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, port: int, service: JobService) -> None:
@@ -221,10 +218,6 @@ class _Server(ThreadingHTTPServer):
         except OSError as error:
             message = f"The job service cannot listen on its port {port}: {error.strerror}. Free it, or use a new ID."
             raise DittoError("PORT_UNAVAILABLE", message) from None
-
-    def server_bind(self) -> None:
-        # HTTPServer's own also looks the address up in DNS, which can take seconds on macOS.
-        TCPServer.server_bind(self)
 
 
 class _Handler(BaseHTTPRequestHandler):

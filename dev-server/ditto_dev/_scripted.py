@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -191,17 +191,15 @@ def _completion(reply: ScriptedReply, request: ScriptedRequest, number: int) -> 
     }
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(ThreadingTCPServer):
+    # Not HTTPServer, which looks its address up in DNS. That can take seconds on macOS.
+    allow_reuse_address = daemon_threads = True
     request_queue_size = 1024
 
     def __init__(self, answer: Callable[[ScriptedRequest], tuple[ScriptedReply, bytes]]) -> None:
         self.answer = answer
         self.connections: set[socket.socket] = set()
         super().__init__(("127.0.0.1", 0), _Handler)
-
-    def server_bind(self) -> None:
-        # HTTPServer's own also looks the address up in DNS, which can take seconds on macOS.
-        TCPServer.server_bind(self)
 
     def stop(self) -> None:
         self.shutdown()

@@ -3,7 +3,7 @@
 import json
 import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from socketserver import TCPServer
 from typing import Any, Self
 
@@ -85,7 +85,7 @@ class Refunding:
         return [RefundLoop, refund_tool(self.effect, self.api)]
 
 
-class PaymentService(HTTPServer):
+class PaymentService(TCPServer):  # HTTPServer would also ask DNS.
     """Serves on loopback inside a `with` block. Unless it `deduplicates`, every POST pays a refund."""
 
     def __init__(self, *, deduplicates: bool) -> None:
@@ -95,9 +95,6 @@ class PaymentService(HTTPServer):
         self.posts = self.lookups = 0
         self.refunds: list[str] = []
         """The key of each refund that was paid."""
-
-    def server_bind(self) -> None:
-        TCPServer.server_bind(self)  # HTTPServer's own also asks DNS.
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

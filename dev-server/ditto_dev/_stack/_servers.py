@@ -50,6 +50,8 @@ class Recipe(ABC):
 
     port_count: int
     banner: bytes
+    startup_file: str
+    """Only the start needs it, so it is removed once the server is ready."""
 
     def __init__(self, folder: Folder, password: str) -> None:
         self.folder = folder
@@ -63,19 +65,16 @@ class Recipe(ABC):
         """Say whether a server that listens also serves."""
         return True
 
-    @abstractmethod
-    def on_ready(self) -> None:
-        """Clear up what only the start needed."""
-
 
 class Temporal(Recipe):
     port_count = 4
     banner = b"Metrics: "
+    startup_file = "temporal.unfinished"
 
     def prepare(self, ports: list[int]) -> list[str]:
         # The server creates its tables only in a new file, so one whose first start was cut short is
         # unusable. No client has seen it, so it holds nothing.
-        unfinished = self.folder.path / "temporal.unfinished"
+        unfinished = self.folder.path / self.startup_file
         if unfinished.exists() or not (self.folder.path / "temporal.db").exists():
             unfinished.touch()
             for suffix in ("", "-wal", "-shm", "-journal"):
@@ -98,22 +97,17 @@ class Temporal(Recipe):
         except OSError:
             return False
 
-    def on_ready(self) -> None:
-        (self.folder.path / "temporal.unfinished").unlink(missing_ok=True)
-
 
 class Redis(Recipe):
     port_count = 1
     banner = b"Ready to accept connections"
+    startup_file = "redis.conf"
 
     def prepare(self, ports: list[int]) -> list[str]:
         # Nothing is saved, since Context is rebuilt from Memory.
         settings = f'bind {LOOPBACK}\nport {ports[0]}\nrequirepass {self.password}\nsave ""\nappendonly no\n'
-        self.folder.write("redis.conf", settings.encode())
-        return ["./redis.conf"]
-
-    def on_ready(self) -> None:
-        (self.folder.path / "redis.conf").unlink(missing_ok=True)
+        self.folder.write(self.startup_file, settings.encode())
+        return [f"./{self.startup_file}"]
 
 
 RECIPES: dict[str, type[Recipe]] = {"temporal": Temporal, "redis": Redis}

@@ -75,7 +75,7 @@ class _Server:
                 self.stop()
                 self._failed()
             elif self.state["status"] != "ready" and self._is_up(self._process.pid):
-                self._recipe.on_ready()
+                (self._folder / self._recipe.startup_file).unlink(missing_ok=True)
                 self.state["status"], self._announced, self._failures = "ready", True, 0
         elif wanted.exists() and time.monotonic() >= self._not_before:
             self._launch(os.fsdecode(wanted.read_bytes()))
