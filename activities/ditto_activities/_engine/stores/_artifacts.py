@@ -93,9 +93,6 @@ class ArtifactStore:
         await self._blobs.delete(name)
         return True
 
-    async def close(self) -> None:
-        """Neither backend holds anything that needs an orderly release."""
-
 
 class TenantArtifacts:
     """A `put` repairs a corrupt blob, and renews its modification time."""

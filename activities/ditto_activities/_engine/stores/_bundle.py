@@ -57,7 +57,6 @@ class Stores:
 
     async def close(self) -> None:
         await self._database.close()
-        await self._artifacts.close()
 
     async def __aenter__(self) -> Self:
         return self

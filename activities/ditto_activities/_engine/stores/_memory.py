@@ -3,7 +3,7 @@
 import hashlib
 import re
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from typing import NamedTuple, TypeVar
@@ -156,26 +156,14 @@ class SqlMemory:
                 "The SQL Memory store only matches substrings. Leave out strategy and options, "
                 "or give the worker a MemoryStore that supports them.",
             )
-        # SQLite folds only ASCII and PostgreSQL folds by locale, so the match is made here.
-        folded = records.fold(search.query)
-        found = await self._find(
-            tenant,
-            search.filter,
-            "created",
-            None,
-            search.limit,
-            lambda r: records.mentions(r.content, folded),
-        )
+        found = await self._find(tenant, search.filter, "created", None, search.limit, search.query)
         return [MemoryHit(memory=record) for record, _ in found]
 
     async def newest(
         self, tenant: str, text: str, filter: MemoryFilter, count: int, *, outside: str | None = None
     ) -> list[MemoryRecord]:
         """Search as `search` does, but from the newest record back, and past the keys that start with `outside`."""
-        folded = records.fold(text)
-        found = await self._find(
-            tenant, filter, "-created", None, count, lambda r: records.mentions(r.content, folded), outside
-        )
+        found = await self._find(tenant, filter, "-created", None, count, text, outside)
         return [record for record, _ in found]
 
     async def _find(
@@ -185,17 +173,21 @@ class SqlMemory:
         order: str,
         after: int | bytes | None,
         count: int,
-        accept: Callable[[MemoryRecord], bool] = lambda _: True,
+        text: str | None = None,
         outside: str | None = None,
     ) -> list[tuple[MemoryRecord, int | bytes]]:
         """Return the first `count` matches past a position, each with its own position."""
+        # SQLite folds only ASCII and PostgreSQL folds by locale, so `text` is matched here.
+        folded = None if text is None else records.fold(text)
         found: list[tuple[MemoryRecord, int | bytes]] = []
         size = count
         while True:
             rows = await self._database.fetch(*_scan(tenant, filter, order, after, size, outside))
             for row in rows:
                 record, after = records.to_record(row), row[-1]
-                if records.holds(record.metadata, filter.metadata) and accept(record):
+                if records.holds(record.metadata, filter.metadata) and (
+                    folded is None or records.mentions(record.content, folded)
+                ):
                     found.append((record, row[-1]))
                     if len(found) == count:
                         return found

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 from ditto_runtime import DittoError
 
@@ -62,11 +62,9 @@ def watchdog(is_alive: Callable[[], Awaitable[bool]], give_up: Callable[[], obje
     watching: list[asyncio.Task[None]] = []
 
     async def watch() -> None:
-        try:
+        with suppress(TimeoutError):
             while await asyncio.wait_for(is_alive(), PROBE_SECONDS):
                 await asyncio.sleep(QUIET_SECONDS)
-        except TimeoutError:
-            pass
         give_up()
 
     timer = asyncio.get_running_loop().call_later(

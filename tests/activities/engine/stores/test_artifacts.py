@@ -22,9 +22,7 @@ def url(request, tmp_path):
 
 @pytest.fixture
 async def store(url):
-    store = await open_artifacts(url)
-    yield store
-    await store.close()
+    return await open_artifacts(url)
 
 
 @pytest.fixture
