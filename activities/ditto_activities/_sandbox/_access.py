@@ -33,17 +33,8 @@ async def run_in_sandbox(
     `collect` names files, folders or globs to bring back, which last until the tool returns. `image` and `seconds`
     replace the worker's settings. A broken limit is reported in the result; any other fault is a `DittoError`.
     """
-    return (
-        await Services.of(context)
-        .shared(new_sandbox)
-        .run(
-            command,
-            files=files,
-            stdin=stdin,
-            env=env,
-            collect=collect,
-            into=Path(mkdtemp(dir=context.temp_dir)) if collect else None,
-            image=image,
-            seconds=seconds,
-        )
+    sandbox = Services.of(context).shared(new_sandbox)
+    into = Path(mkdtemp(dir=context.temp_dir)) if collect else None
+    return await sandbox.run(
+        command, files=files, stdin=stdin, env=env, collect=collect, into=into, image=image, seconds=seconds
     )

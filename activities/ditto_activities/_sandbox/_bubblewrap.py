@@ -81,16 +81,9 @@ class Bubblewrap:
                 file.seek(0)
                 passed.append(file.fileno())
                 arguments += ["--perms", "0555", "--file", str(file.fileno()), path]
-            arguments += [
-                "--remount-ro",
-                "/dev",
-                "--remount-ro",
-                "/proc",
-                "--remount-ro",
-                "/",
-                "--chdir",
-                "/",
-            ]
+            for folder in ("/dev", "/proc", "/"):
+                arguments += ["--remount-ro", folder]
+            arguments += ["--chdir", "/"]
             reading, writing = os.pipe()
             with open(reading, "rb") as info:
                 with open(writing, "wb"):

@@ -153,10 +153,8 @@ class Exchange:
             "disk": (f"filled its {given.scratch_mb} MB of scratch space", "scratch_mb"),
         }[limit]
         if over_collect_limit:
-            cause, setting = (
-                f"left more than {given.collect_bytes:,} bytes of files to collect",
-                "collect_bytes",
-            )
+            cause = f"left more than {given.collect_bytes:,} bytes of files to collect"
+            setting = "collect_bytes"
         return f"The command was stopped: it {cause}. If it needs that much, raise sandbox.{setting}."
 
     def _startup_error(self, output: str) -> DittoError:
