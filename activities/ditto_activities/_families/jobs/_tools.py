@@ -1,8 +1,6 @@
 """The tools that the model chooses among. Each success is recorded as evidence."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Annotated, Any
@@ -61,13 +59,15 @@ async def runbook_search(
 async def job_retry(job_id: str, context: ToolContext) -> Observed:
     """Retry a failed job. First read its logs, which must show E_TRANSIENT, and the runbook for that code."""
     task = await AuthorizedTask.for_call(context, "job_retry", job_id)
-    with _unknown_if_no_response():
+    try:
         if state := await _operation(task):
             return await _retried(task, state)
         if (state := await call_service(task, "GET", "/status", JobState)).complete:
             return await _retried(task, state, skipped=True)
         await _require_diagnosis(task)
         return await _retried(task, await call_service(task, "POST", "/retry", JobState))
+    except NoResponse as error:  # The outcome is unknown.
+        raise ToolError(error.message, kind="Io") from None
 
 
 @job_retry.reconciler
@@ -140,11 +140,3 @@ async def _require_diagnosis(task: AuthorizedTask) -> None:
         raise ToolError(
             f"A retry needs a runbook entry for {_RETRYABLE}, from runbook_search.", code="PRECONDITION"
         )
-
-
-@contextmanager
-def _unknown_if_no_response() -> Iterator[None]:
-    try:
-        yield
-    except NoResponse as error:
-        raise ToolError(error.message, kind="Io") from None

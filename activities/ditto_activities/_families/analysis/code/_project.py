@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 from tempfile import mkdtemp
 
+from ditto_activities._publishing._findings import counted
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Material, Snapshots
 from ditto_workflows.analysis._code._contracts import PROJECT
@@ -49,7 +50,7 @@ async def build_material(snapshots: Snapshots, context: ToolContext) -> tuple[Ma
     stored = await artifacts.put_file(tar)
     folder = await _unpack(tar, context)
     count = len(await asyncio.to_thread(list_files, folder))
-    notes = [f"The snapshot has {count:,} {'file' if count == 1 else 'files'}."]
+    notes = [f"The snapshot has {counted(count, 'file')}."]
     if left_out:
         notes.append(f"Left out: {', '.join(left_out)}.")
     if whole := await asyncio.to_thread(render_files, folder, WHOLE_CHARACTERS):

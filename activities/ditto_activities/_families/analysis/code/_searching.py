@@ -73,11 +73,11 @@ async def _run_lookup(work: Callable[[], T]) -> T:
         raise ToolError(error.message) from None
 
 
-def _search(folder: Path, asked: Search, limit: int) -> "SearchResult":
+def _search(folder: Path, asked: Search, limit: int) -> SearchResult:
     return search(folder, asked.query, regex=asked.regex, glob=asked.glob, limit=limit)
 
 
-def _no_match_message(found: "SearchResult") -> str:
+def _no_match_message(found: SearchResult) -> str:
     return (
         f"No line matches {found.query!r}. Try shorter text, or a regex that starts with (?i) for any case."
     )

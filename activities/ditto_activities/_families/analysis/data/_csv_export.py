@@ -18,11 +18,6 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _HARMLESS = re.compile(r'\w[^",;\t\r\n]*').fullmatch
 
 
-def guard_text(text: str) -> str:
-    """Return text that a spreadsheet shows and does not run."""
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
-
-
 class CsvWriter:
     """Writes the header at once, then whole rows while the file stays within `max_bytes`."""
 
@@ -59,5 +54,6 @@ def _cell(value: object) -> str:
     text = str(value)
     if type(value) is int or _HARMLESS(text):
         return text
-    text = guard_text(text)
+    if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text):
+        text = f"'{text}"  # A spreadsheet shows this, and does not run it.
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

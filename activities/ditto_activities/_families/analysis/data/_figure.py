@@ -101,26 +101,18 @@ class _Chart:
             texts = list(map(_figure, there.values()))
             upright = self.sideways or slots * max(map(len, texts), default=0) < 85
             axes.bar_label(bars, texts, padding=2, fontsize=8, rotation=0 if upright else 90)
+            style = {"textcoords": "offset points", "fontsize": 8, "color": colour, "annotation_clip": False}
             for at in (at + shift for at in range(len(categories)) if at + shift not in there):
-                spot, align = (
-                    ((0, at), ("left", "center")) if self.sideways else ((at, 0), ("center", "bottom"))
-                )
-                offset = (2, 0) if self.sideways else (0, 2)
-                style = {
-                    "ha": align[0],
-                    "va": align[1],
-                    "fontsize": 8,
-                    "color": colour,
-                    "annotation_clip": False,
-                }
-                axes.annotate("n/a", spot, offset, textcoords="offset points", **style)
+                if self.sideways:
+                    axes.annotate("n/a", (0, at), (2, 0), ha="left", va="center", **style)
+                else:
+                    axes.annotate("n/a", (at, 0), (0, 2), ha="center", va="bottom", **style)
             self.handles.append(axes.fill([], [], color=colour)[0])
-            drawn.append(
-                [
-                    [categories[round(bar.get_center()[int(self.sideways)])], _length(bar, self.sideways)]
-                    for bar in bars
-                ]
-            )
+            if self.sideways:
+                found = [(bar.get_center()[1], bar.get_width()) for bar in bars]
+            else:
+                found = [(bar.get_center()[0], bar.get_height()) for bar in bars]
+            drawn.append([[categories[round(at)], float(length)] for at, length in found])
         (axes.axvline if self.sideways else axes.axhline)(0, color="#333333", linewidth=0.8)
         axes.margins(**{"x" if self.sideways else "y": 0.14})
         return drawn
@@ -240,10 +232,6 @@ class _Chart:
         axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole))
         if (10_000 if years else 1000) <= largest < _PLAIN_BELOW:
             axis.set_major_formatter(lambda value, _: f"{round(value, 6) + 0.0:,.15g}".replace("-", "−"))
-
-
-def _length(bar: Any, sideways: bool) -> float:
-    return float(bar.get_width() if sideways else bar.get_height())
 
 
 def _figure(value: float) -> str:

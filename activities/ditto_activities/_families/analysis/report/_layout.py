@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jsonpointer import escape
@@ -144,12 +145,7 @@ class Layout:
             if self._shows(f"{at}/{index}", shown, _SECTIONS):
                 shown += 1
                 section = self._section(title, item, f"{at}/{index}", depth)
-                yield Section(
-                    title,
-                    section.blocks,
-                    tabular and not self._cites_in(item, f"{at}/{index}"),
-                    section.anchor,
-                )
+                yield replace(section, folded=tabular and not self._cites_in(item, f"{at}/{index}"))
             else:
                 left_out += 1
         yield from _more(left_out)

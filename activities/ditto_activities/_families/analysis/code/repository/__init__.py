@@ -4,12 +4,11 @@ from ._command import TestCommand, prepare_test_command
 from ._edits import Patch, apply_edits
 from ._protection import Protection
 from ._reading import file_map, read_file, render_files, source_lines
-from ._search import Match, SearchResult, search
+from ._search import SearchResult, search
 from ._snapshot import extract, omissions, snapshot_folder
 from ._verdict import judge, read_test_run
 
 __all__ = [
-    "Match",
     "Patch",
     "Protection",
     "SearchResult",

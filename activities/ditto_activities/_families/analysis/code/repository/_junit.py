@@ -2,7 +2,9 @@
 
 from xml.etree import ElementTree
 
-from ._test_run import TestCase
+from ._test_run import Status, TestCase
+
+_STATUSES: dict[str, Status] = {"failure": "failed", "error": "error", "skipped": "skipped"}
 
 
 class _Builder(ElementTree.TreeBuilder):
@@ -35,19 +37,14 @@ def parse_junit(document: bytes) -> tuple[list[TestCase], list[str]]:
 
 def _case(element: ElementTree.Element) -> TestCase:
     name = ".".join(filter(None, (element.get("classname"), element.get("name"))))
-    for tag, status in (("failure", "failed"), ("error", "error"), ("skipped", "skipped")):
+    for tag, status in _STATUSES.items():
         if (detail := element.find(tag)) is not None:
             message, text = detail.get("message", ""), detail.text or ""
             whole = message in ("collection failure", "collection skipped")
             if whole:
                 message = "\n".join(row[1:].strip() for row in text.split("\n") if row.startswith("E "))
-            return TestCase.model_validate(
-                {
-                    "name": name,
-                    "status": status,
-                    "message": message or text,
-                    "kind": "group" if whole else "test",
-                }
+            return TestCase(
+                name=name, status=status, message=message or text, kind="group" if whole else "test"
             )
     ran = element.get("status") not in ("notrun", "disabled", "skipped")
     return TestCase(name=name, status="passed" if ran else "skipped")

@@ -21,7 +21,6 @@ class Excerpt(Value):
 
     path: str
     sha256: str
-    encoding: str
     start: int
     end: int
     total_lines: int
@@ -54,7 +53,6 @@ def read_file(folder: Path, path: str, start: int = 1, end: int | None = None) -
     return Excerpt(
         path=path,
         sha256=file_sha256(folder / path),
-        encoding=text.encoding,
         start=start,
         end=start + len(shown) - 1,
         total_lines=len(lines),

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from ditto_runtime import Value
 
+Status = Literal["passed", "failed", "skipped", "error"]
+
 
 class TestCase(Value):
     """One result, under a name that is unique in its run. An expected failure counts as skipped.
@@ -17,7 +19,7 @@ class TestCase(Value):
     __test__: ClassVar[bool] = False
 
     name: str
-    status: Literal["passed", "failed", "skipped", "error"]
+    status: Status
     message: str = ""
     kind: Literal["test", "group", "file"] = "test"
 

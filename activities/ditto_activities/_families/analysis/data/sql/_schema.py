@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -108,10 +108,7 @@ def quote(name: str) -> str:
 def sql_name(name: str) -> str:
     """Write a name as a query must: in quotes, unless SQLite reads it bare as that column."""
     if name.isidentifier():
-        with closing(sqlite3.connect(":memory:")) as db:
-            try:
-                if db.execute(f"SELECT {name} FROM (SELECT 7 AS {quote(name)})").fetchone() == (7,):
-                    return name
-            except sqlite3.Error:
-                pass
+        with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.Error):
+            if db.execute(f"SELECT {name} FROM (SELECT 7 AS {quote(name)})").fetchone() == (7,):
+                return name
     return quote(name)

@@ -6,7 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from ._names import Names, quote
+from ..sql._schema import quote
+from ._names import Names
 from ._table_info import Decision, TableInfo
 
 _NAME = r"""(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|`(?:[^`]|``)*`|\[[^\]]*\]|[^\s(]+)"""
@@ -41,7 +42,7 @@ def describe(db: sqlite3.Connection, source: str, old_names: dict[str, str]) -> 
             if error.sqlite_errorname == "SQLITE_INTERRUPT":
                 raise
             notes.append(f"This {kind} cannot be queried: {error}.")
-        decisions = tuple(Decision(table=name, text=note) for note in notes)
+        decisions = tuple(Decision(text=note) for note in notes)
         tables.append(
             TableInfo(
                 name=name,

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from ditto_workflows.analysis import ReadOptions
 
+from ..sql._schema import quote
 from ._body import Body
 from ._columns import NULL, Cells, ColumnPlan, ColumnPlanner, unconverted_text, verbatim
 from ._grid import Grid, Row
 from ._header import take_header
 from ._limits import shown
-from ._names import Names, quote, table_name
+from ._names import Names, table_name
 from ._survey import Survey
 from ._table_info import ColumnInfo, Decision, TableInfo
 
@@ -73,8 +74,8 @@ class Importer:
             definitions = ", ".join(f"{quote(c.name)} {_SQL_TYPES.get(c.type, 'TEXT')}" for c in described)
             self.db.execute(f"CREATE TABLE {quote(name)} ({definitions})")
             self._fill(name, described, columns, body)
-        decisions = [Decision(table=name, text=note) for note in grid.notes]
-        decisions += [Decision(table=name, column=c.name, text=note) for c in columns for note in _notes(c)]
+        decisions = [Decision(text=note) for note in grid.notes]
+        decisions += [Decision(column=c.name, text=note) for c in columns for note in _notes(c)]
         return TableInfo(
             name=name, source=grid.source, rows=body.rows, columns=described, decisions=tuple(decisions)
         )

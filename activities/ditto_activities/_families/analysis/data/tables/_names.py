@@ -26,10 +26,6 @@ class Names:
         return name
 
 
-def quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def table_name(label: str) -> str:
     """Turn a file's stem or a sheet's name into a table name that needs no quotes."""
     letters = unicodedata.normalize("NFC", label)  # macOS decomposes the accents in file names.

@@ -10,7 +10,6 @@ ColumnType = Literal["integer", "real", "text", "date", "datetime"]
 class Decision(Value):
     """One thing that the reader chose or changed, as a sentence for the report."""
 
-    table: str
     column: str | None = None
     text: str
 
