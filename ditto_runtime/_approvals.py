@@ -178,15 +178,15 @@ class ForwardedApprovals:
             return Resolution(id=approval.id, verdict="ask_unresolved")
         loop = workflow.get_external_workflow_handle(info.parent.workflow_id)
         forwarded = _Forwarded(approval=approval, workflow_id=info.workflow_id, revision=self._revision)
-        patience: float | None = None
-        if self._revision >= 2:
-            patience = max(approval.expires_at - workflow.time(), 0) + _LATE_SECONDS
-        # The Loop answers by the deadline. If it has not, asking again shows whether it is gone or was reset.
+        # Asking again shows whether the Loop has gone or was reset. That is certainly due after the deadline.
+        interval = _REMIND_SECONDS
         while approval.id not in self._resolved:
             await loop.signal(_ASK, forwarded)
+            left = approval.expires_at + _LATE_SECONDS - workflow.time()
+            timeout = None if self._revision < 2 else min(left, interval) if left > 0 else interval
             with suppress(TimeoutError):
-                await workflow.wait_condition(lambda: approval.id in self._resolved, timeout=patience)
-            patience = _REMIND_SECONDS
+                await workflow.wait_condition(lambda: approval.id in self._resolved, timeout=timeout)
+            interval *= 2
         return self._resolved.pop(approval.id)
 
     def _on_resolved(self, *args: Any) -> None:

@@ -267,7 +267,9 @@ class Loop:
         else:
             result = await self._as_child(graph, GraphCall(scope=scope, input=input))
             run.spent += result.spent
-        if result.had_effect:
+        # The first release's children do not say. A stage without an effect is never refused its key.
+        is_unknown = run.revision < 2 and scope.layout == "staged" and not graph.name.startswith("ditto.")
+        if result.had_effect or is_unknown:
             self._mark_used(key)
         return result.output
 

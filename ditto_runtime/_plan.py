@@ -44,7 +44,9 @@ class Plan:
         async def run(executor: Executor, given: Any) -> T:
             if not isinstance(given, Value):
                 given = node.request(**given_only(given))
-            executor.had_effect |= node is nodes.MEMORY_UPDATE
+            executor.had_effect |= node is nodes.MEMORY_UPDATE or (
+                node is nodes.MEMORY_WRITE and any(draft.key is None for draft in given.memories)
+            )
             return await executor.call(node, id, given)
 
         return self.add(id, node.local, fields if request is None else request, run)

@@ -22,6 +22,6 @@ class RetryState(Envelope):
     lost: int = 0
     """Attempts in a row that began and never failed, as when their workers died."""
     since: dict[str, float] = Field(default_factory=dict)
-    """When each fault that is waited for was first seen, by its code."""
+    """When each outage was first seen, by its code."""
     waits: int = 0
     wait: Wait | None = None

@@ -15,7 +15,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ditto_runtime import DittoError
 from ditto_runtime._retries import RetryState, Wait
 
-from ._retries import Limits, after_failure, has_time
+from ._retries import Limits, after_failure, handed_on_since
 
 T = TypeVar("T")
 
@@ -81,7 +81,8 @@ class Attempt:
 
     def hand_on(self, reason: str) -> None:
         """Let another worker try, while there is time. Once there is none, this returns, and this one's word stands."""
-        if has_time(self.state, "WRONG_WORKER", self.limits.hand_on_seconds, time.time()):
+        now = time.time()
+        if now < handed_on_since(self.state, now) + self.limits.hand_on_seconds:
             raise DittoError("WRONG_WORKER", reason)
 
     def may_retry(self, attempts: int) -> bool:

@@ -55,8 +55,11 @@ class Limits:
         )
 
 
-def has_time(state: RetryState, code: str, seconds: float, now: float) -> bool:
-    return now < state.since.get(code, now) + seconds
+def handed_on_since(state: RetryState, now: float) -> float:
+    """The clock starts anew once a worker has got further, whether its attempt then failed or vanished."""
+    if state.wait is None or state.lost > 1 or lookup(state.wait.code).kind.retry != "hand_on":
+        return now
+    return state.wait.since
 
 
 def after_failure(
@@ -72,12 +75,12 @@ def after_failure(
         delay = asked or _backoff(limits, state.failures)
         state = RetryState(failures=state.failures + 1, since=state.since)
         return state, delay if state.failures < limits.attempts else None
-    since = state.since.get(error.code, now)
+    since = handed_on_since(state, now) if is_workers else state.since.get(error.code, now)
     until = since + (limits.hand_on_seconds if is_workers else limits.outage_seconds)
     delay = _HAND_ON_DELAY if is_workers else asked or min(_backoff(limits, state.waits), until - now)
     state = RetryState(
         failures=state.failures,
-        since=state.since | {error.code: since},
+        since=state.since if is_workers else state.since | {error.code: since},
         waits=state.waits if is_workers else state.waits + 1,
         wait=Wait(code=error.code, message=error.message[:1000], since=since, until=until),
     )

@@ -19,10 +19,14 @@ fails. Receipts relate to a call if they have its key, or are for an equal call 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from ditto_runtime._nodes import key_digest
 
 from ..stores._receipts import Receipt, Settled
+
+ABANDONS_RELEASED = "+"
+"""Ends the name of a transcript that replaces one of the first release, whose receipts name none."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,8 @@ def is_abandoned(receipt: Receipt, wanted: Receipt) -> bool:
     """Whether the receipt's call was chosen in another telling of the same turn of the same agent."""
     if not wanted.transcript or wanted.key.startswith("@"):
         return False
+    if not receipt.transcript and wanted.transcript.endswith(ABANDONS_RELEASED):
+        return PurePosixPath(receipt.step).parent.parent == PurePosixPath(wanted.step).parent.parent
     theirs = receipt.transcript or _released_transcript(receipt.step)
     return theirs != wanted.transcript and theirs.partition(".")[0] == wanted.transcript.partition(".")[0]
 

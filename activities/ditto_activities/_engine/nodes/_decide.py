@@ -47,7 +47,12 @@ async def decide(services: Services, step: Step, request: DecideRequest) -> Deci
             return decision
     if request.saved_only:
         raise DittoError("NOT_SAVED", f"No earlier run decided {step.path}.")
-    turn = _Turn(services, step, request, transcripts.to_carry(transcript, seen))
+    turn = _Turn(
+        services,
+        step,
+        request,
+        transcripts.to_carry(transcript, seen, abandons_released=released is not None),
+    )
     fields = await turn.take(items)
     link = contexts.extend(request.context, turn.additions())
     decision = Decision(

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
 from temporalio import activity
 from temporalio.api.common.v1 import Payload
@@ -13,12 +12,13 @@ from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
+from ditto_runtime._nodes import TASK_CLAIM
 from ditto_runtime._task import Claim
 
 _RPC_TIMEOUT = timedelta(seconds=10)
 _INDEXING_DELAYS = (0.01, 0.05, 0.2, 0.5, 1, 1)
 _RUNS = 100
-_EVENTS = 200
+_PAGE = 200
 _UNAVAILABLE_FOR_GOOD = (
     RPCStatusCode.PERMISSION_DENIED,
     RPCStatusCode.UNIMPLEMENTED,
@@ -58,29 +58,35 @@ async def _other_runs(client: Client, info: activity.Info) -> list[WorkflowExecu
 
 
 async def _claim_of(client: Client, run: WorkflowExecution) -> Claim | None:
-    handle = client.get_workflow_handle(run.id, run_id=run.run_id)
-    task: str | None = None
+    events = client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events(
+        page_size=_PAGE, rpc_timeout=_RPC_TIMEOUT
+    )
+    decode, task, claims = client.data_converter.decode, {}, set()
     try:
-        async for event in handle.fetch_history_events(page_size=_EVENTS, rpc_timeout=_RPC_TIMEOUT):
-            for payload in _results_and_input(event):
-                values: list[Any] = await client.data_converter.decode([payload])
-                match values:
-                    case [{"id": str(id), "resume": {"claim": {"store": str(store)}}}]:
+        async for event in events:
+            if event.event_id == 1:
+                match await decode(event.workflow_execution_started_event_attributes.input.payloads):
+                    case [{"id": id, "resume": {"claim": {"store": store}}}]:
                         return Claim(store=store, task=id)
-                    case [{"id": str(id), "input": _}] if task is None:
-                        task = id
-                    case [{"store": str(store)} as claim]:  # The first release left the task out.
-                        return Claim(store=store, task=claim.get("task", task))
-            if event.event_id >= _EVENTS:
-                break
+                    case [{"id": str(id)}]:
+                        task = {"task": id}  # The first release left it out of the claim.
+            if event.activity_task_scheduled_event_attributes.activity_type.name == TASK_CLAIM.name:
+                claims.add(event.event_id)
+            if result := _claimed(event, claims):
+                return Claim.model_validate(task | (await decode(result))[0])
     except RPCError as error:
         if error.status != RPCStatusCode.NOT_FOUND:
             raise
     return None
 
 
-def _results_and_input(event: HistoryEvent) -> Iterator[Payload]:
-    yield from event.workflow_execution_started_event_attributes.input.payloads
-    yield from event.activity_task_completed_event_attributes.result.payloads
-    if "result" in event.marker_recorded_event_attributes.details:
-        yield from event.marker_recorded_event_attributes.details["result"].payloads
+def _claimed(event: HistoryEvent, claims: set[int]) -> Sequence[Payload]:
+    """Give the result of a claim, if the event has one. That of a local activity is in a marker."""
+    completed, marker = (
+        event.activity_task_completed_event_attributes,
+        event.marker_recorded_event_attributes.details,
+    )
+    if completed.scheduled_event_id in claims:
+        return completed.result.payloads
+    is_claim = "result" in marker and f'"{TASK_CLAIM.name}"'.encode() in marker["data"].payloads[0].data
+    return marker["result"].payloads if is_claim else ()

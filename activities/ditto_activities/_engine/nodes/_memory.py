@@ -16,7 +16,10 @@ async def get(services: Services, step: Step, request: GetRequest) -> list[Memor
 async def write(services: Services, step: Step, request: WriteRequest) -> list[MemoryRecord]:
     if not request.memories:
         return []
-    return await services.stores.memory.write(step.tenant, request.memories, token=f"{step.task}/{step.path}")
+    token = f"{step.task}/{step.path}"
+    if any(draft.key is None for draft in request.memories) and (occasion := await _occasion(services, step)):
+        token += f"@{occasion}"
+    return await services.stores.memory.write(step.tenant, request.memories, token=token)
 
 
 async def update(services: Services, step: Step, request: UpdateRequest) -> list[MemoryRecord]:
@@ -25,8 +28,7 @@ async def update(services: Services, step: Step, request: UpdateRequest) -> list
         return []
     stores = services.stores
     patches = request.model_dump(mode="json", exclude_unset=True)
-    # Under a key that an earlier run of this same task has used, an equal update is meant anew.
-    occasion = step.generation if await stores._used_keys.has(step) else 0
+    occasion = await _occasion(services, step)
     memos, name = Memos(stores.memory, step), f"update/{step.path}/{digest([patches, occasion])[:32]}"
     if (record := await memos.get(name)) is None:
         updated = await stores.memory.update(step.tenant, request.memories)
@@ -45,3 +47,8 @@ async def query(services: Services, step: Step, request: MemoryQuery) -> MemoryP
 
 async def search(services: Services, step: Step, request: MemorySearch) -> list[MemoryHit]:
     return await services.stores.memory.search(step.tenant, request)
+
+
+async def _occasion(services: Services, step: Step) -> int:
+    """Under a key that the task used before it continued as new, an equal change is meant anew."""
+    return step.generation if await services.stores._used_keys.has(step) else 0

@@ -13,6 +13,7 @@ from ditto_runtime import ContextItem, Message, digest
 from ditto_runtime._nodes import Step, key_digest
 
 from ..context import _call_log as call_log
+from ..effects._protocol import ABANDONS_RELEASED
 
 _TAG = "transcript"
 
@@ -28,17 +29,19 @@ def name_transcript(step: Step, scope: str, items: Sequence[Item]) -> str:
     return f"{key_digest(step.path)}.{digest([earlier, scope, said])[:10]}"
 
 
-def to_carry(name: str, items: Sequence[Item]) -> str | None:
+def to_carry(name: str, items: Sequence[Item], *, abandons_released: bool) -> str | None:
     """Give the name for a new decision's calls and Context, if it can have one.
 
     A turn's first decision makes the name unique: had Memory lost the earlier one, the model may choose anew.
     """
-    if any(_tag(item) == name for item in items):
+    tags = [tag for tag in map(_tag, items) if tag]
+    if name in tags:
         return name
-    # Replies without a tag were made by the first release or by hand, so where their turn began is not known.
-    if not is_tagged(items) and any(message_of(item).role == "assistant" for item in items):
-        return None
-    return name + secrets.token_hex(4)
+    speakers = [each for each in items if _is_the_users(each) or message_of(each).role == "assistant"]
+    if not tags and speakers and not _is_the_users(speakers[-1]):
+        return None  # The first release, or the program itself, began this turn at a step that is not known.
+    abandons_released |= any(tag.endswith(ABANDONS_RELEASED) for tag in tags)
+    return name + secrets.token_hex(4) + (ABANDONS_RELEASED if abandons_released else "")
 
 
 def is_tagged(items: Sequence[Item]) -> bool:

@@ -59,12 +59,12 @@ class PrivateFiles:
     def refuse(self, path: Path) -> None:
         """Raise SOURCE_DENIED if a file or folder is private, or lies in a private folder."""
         real = _real(path)
-        reason = self._reason(path, real)
+        reason = self._reason(real)
         if real != self._workspace and self._containers & _identities([real]):
             reason = STORES
         # SQLite would replay a WAL beside the file, whoever's it is.
         for side in _side_files(real):
-            reason = reason or self._reason(side, _real(side))
+            reason = reason or self._reason(_real(side))
         if reason:
             raise DittoError("SOURCE_DENIED", f"{path} is part of {reason}, which are never a source.")
 
@@ -78,13 +78,10 @@ class PrivateFiles:
             return STORES
         return self._known.get(inode) or self._known.get(Path(entry.path))
 
-    def _reason(self, path: Path, real: Path) -> str | None:
+    def _reason(self, real: Path) -> str | None:
         status = _status(real)
-        if status and not stat.S_ISDIR(status.st_mode):
-            if _SETTINGS_NAME.fullmatch(path.name) or _SETTINGS_NAME.fullmatch(real.name):
-                return SETTINGS
-            if self._is_linked_into_stores(status):
-                return STORES
+        if status and self._is_linked_into_stores(status):
+            return STORES
         is_own = self._own_output is not None and real.is_relative_to(self._own_output)
         found = _identities([real] if is_own else [real, *real.parents])
         return min((self._known[each] for each in found if each in self._known), default=None)

@@ -13,6 +13,7 @@ from ditto_runtime import (
     ContextRef,
     Decision,
     Loop,
+    MemoryDraft,
     MemoryPatch,
     Message,
     Ref,
@@ -76,7 +77,9 @@ async def offer(names: list[str]) -> Catalog:
 
 @graph("test.chat.open")
 def open_chat(g: Builder[str]) -> Ref[ContextRef]:
-    return g.context.load("load", [Message(role="system", content="Serve.")])
+    return g.context.load(
+        "load", [Message(role="system", content="Serve."), Message(role="assistant", content="Hello.")]
+    )
 
 
 @graph("test.chat.decide")
@@ -134,7 +137,11 @@ class BillingLoop:
 
 @graph("test.update")
 def update(g: Builder[MemoryPatch]) -> Ref[list]:
-    return g.memory.update("update", [g.input])
+    return g.memory.update("update", [g.input]).after(
+        g.memory.write(
+            "log", [g.input.map(lambda patch: MemoryDraft(content=patch.content, metadata={"of": patch.id}))]
+        )
+    )
 
 
 @workflow.defn(name="test.toggle")

@@ -273,6 +273,8 @@ def test_each_fault_is_retried_by_its_own_rule(seed, tmp_path):
                 RetryState.model_validate_json(json.dumps(state.model_dump())), error, limits, now
             )
             bugs += code not in seconds
+            if code != "TOOL_NOT_FOUND":  # A worker that has the tool got further.
+                first.pop("TOOL_NOT_FOUND", None)
             is_due = now - first.setdefault(code, now) >= seconds[code] if code in seconds else bugs == 7
             assert ((delay is None), state.failures) == (is_due, bugs)
             if delay is None:

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from ditto_dev import ScriptedModel
-from ditto_runtime import DittoError, MemoryDraft, MemoryPatch
+from ditto_runtime import DittoError, MemoryDraft, MemoryPatch, MemoryQuery
 from tests.activities.engine.effects import shop
 from tests.activities.engine.effects.bank import COMPONENTS
 from tests.activities.engine.effects.plans import each
@@ -114,6 +114,26 @@ async def test_a_new_message_gets_a_new_reply_and_repeats_no_effect(ditto, bank,
     assert sent(account) == [PAY, PAY]
 
 
+async def test_a_chat_of_the_first_release_is_matched(ditto, bank):
+    account, database = bank.account(), ditto.stores._database
+
+    async def chat(*steps):
+        goals = Goals(goals={"m1": goal(account.url, *steps)})
+        await ditto.run(ChatLoop.run, goals, id="old-chat", layout="inline")
+
+    await chat(LOOK, PAY)
+    # That release left the transcript out of its receipts, and out of its decisions' names.
+    await database.fetch("UPDATE receipts SET transcript = '' WHERE task = 'old-chat'")
+    engine, query = f"{ditto.tenant}.engine", MemoryQuery(filter={"key_prefix": "ditto/old-chat/decision/"})
+    saved = (await ditto.stores.memory.query(engine, query)).items
+    drafts = [MemoryDraft(key=each.key.rpartition("/")[0], content=each.content) for each in saved]
+    await ditto.stores.memory.write(engine, drafts)
+    await ditto.stores.memory.delete(engine, [each.id for each in saved])
+
+    await chat(PAY)
+    assert sent(account) == [PAY]
+
+
 async def test_a_key_with_an_effect_stays_used_after_continue_as_new(ditto, bank):
     async def scenario(case, layout):
         keys, tool, renewal = case
@@ -163,3 +183,5 @@ async def test_a_rerun_does_not_update_memory_again(ditto, layout):
     # The task's next run means its update anew, though the key and the patch are the same.
     await ditto.run(ToggleLoop.run, (record.id, ["busy", "idle"], 2), layout=layout)
     assert await content() == "busy"
+    log = await memory.query(tenant, MemoryQuery(filter={"metadata": {"of": record.id}}))
+    assert [each.content for each in log.items] == ["open", "busy", "idle", "busy"]
