@@ -43,6 +43,7 @@ class Scope(Envelope):
     user_context: dict[str, str] = Field(default_factory=dict)
     generation: int = 0
     revises: str | None = None
+    revised_tasks: tuple[str, ...] = ()
 
 
 @dataclass
@@ -111,6 +112,7 @@ class Executor:
             revision=scope.claim.revision,
             generation=scope.generation,
             revises=scope.revises,
+            revised_tasks=scope.revised_tasks,
             policy=self.policies.get(id, _NO_POLICY),
         ).model_dump(mode="json", exclude_defaults=True)
 

@@ -328,6 +328,7 @@ class Loop:
             user_context=task.user_context,
             generation=self._run.generation,
             revises=self._revises,
+            revised_tasks=task.revises,
         )
 
     def _report(self, stage: Stage) -> None:

@@ -44,6 +44,7 @@ class Step(Envelope):
     """How often the task has continued as new."""
     revises: str | None = None
     """The prefix of the keys whose work redoes earlier work, if this step is among them."""
+    revised_tasks: tuple[str, ...] = ()
     policy: NodePolicy = NodePolicy()
 
     @property

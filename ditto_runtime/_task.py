@@ -79,6 +79,8 @@ class Task(Value, Generic[InputT]):
     """False if nobody will answer an ask, so that each is denied at once."""
     user_context: dict[str, str] = Field(default_factory=dict)
     """Handed to tools and gates, never to the model."""
+    revises: tuple[Name, ...] = ()
+    """The tasks whose work this one redoes. If it repeats one of their effects, a person is asked first."""
     resume: Resume | None = None
     """Set by `Loop.continue_as_new`."""
 

@@ -63,6 +63,22 @@ async def an_equal_call_asks_and_a_denied_one_can_be_tried_again(office):
     assert ((await talk.resume()).status, talk.paid) == ("completed", [40, 40])
 
 
+async def an_equal_call_of_a_child_task_asks_too(office):
+    talk, child = office.open("kin"), Claimant(office.ditto, office.bank, "kin-r2", office.layout)
+    await talk.send("Claim 40 EUR, plan: child")
+    await talk.send("Add a note: client", wait=False)
+
+    async def is_asking():
+        try:
+            return await child.asks()
+        except DittoError as error:
+            assert error.code == "TASK_NOT_FOUND"
+
+    [ask] = await support.until(is_asking)
+    await child.task.deny(ask.id)
+    assert ((await talk.resume()).status, talk.paid) == ("failed", [40])
+
+
 async def failed_and_blocked_work_can_run_again(office):
     talk = office.open("again")
     assert (await talk.send("Claim 40 EUR, plan: blocked")).reason == "TOO_EARLY"
@@ -111,6 +127,7 @@ async def test_follow_ups(serve, model, memory, layout):
         *(serve, model, memory, layout),
         unchanged_needs_pay_once_through_a_close,
         an_equal_call_asks_and_a_denied_one_can_be_tried_again,
+        an_equal_call_of_a_child_task_asks_too,
         failed_and_blocked_work_can_run_again,
         work_goes_on_in_a_new_run_after_an_outage,
         a_terminated_revision_hides_no_effect,

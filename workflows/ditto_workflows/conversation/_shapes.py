@@ -136,7 +136,8 @@ class CheckedRequest(Value, Generic[NeedsT, SetupT]):
         """Run another Loop, given its run method, as the child task `<id>-r<revision>`, and return its result."""
         kind: Any = Task
         id = child_id(self.id, self.revision)
-        task = kind[type(input)](**dict(self.task) | {"id": id, "input": input})
+        revises = (self.id, *(child_id(self.id, each.revision) for each in self.earlier if each.effect_count))
+        task = kind[type(input)](**dict(self.task) | {"id": id, "input": input, "revises": revises})
         child = await workflow.start_child_workflow(
             loop,
             task,

@@ -101,7 +101,10 @@ class Effect:
         self.key = None
         match next_action(wanted, related, patient=self._polls < _PATIENT_POLLS):
             case Send(key, failed):
-                admitted = await self._admit(repeats_earlier_work(wanted, related, self.step.revises))
+                repeats = repeats_earlier_work(wanted, related, self.step.revises)
+                admitted = await self._admit(
+                    repeats or await self.receipts._sent_by(self.step.revised_tasks, wanted)
+                )
                 return await self._send(
                     wanted.model_copy(update={"key": key, "arguments": admitted}), failed, related
                 )

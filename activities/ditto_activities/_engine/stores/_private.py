@@ -80,6 +80,9 @@ class PrivateFiles:
 
     def _reason(self, real: Path) -> str | None:
         status = _status(real)
+        # Another project's `.env` is none of ours. The code modes leave it out, with a note.
+        if real.name.lower() in ("ditto.yaml", "ditto.yml"):
+            return SETTINGS
         if status and self._is_linked_into_stores(status):
             return STORES
         is_own = self._own_output is not None and real.is_relative_to(self._own_output)

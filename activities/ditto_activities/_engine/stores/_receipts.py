@@ -126,6 +126,11 @@ class Receipts:
         )
         return sorted(map(_receipt, rows), key=lambda receipt: receipt.created_at)
 
+    async def _sent_by(self, tasks: Sequence[str], call: Receipt) -> bool:
+        """Whether one of these tasks has made an equal call that was not refused."""
+        where = f"task IN ({', '.join('?' for _ in tasks)}) AND tool = ? AND arguments_digest = ? AND state <> 'failed'"
+        return bool(tasks and await self._select(where, [*tasks, call.tool, call.arguments_digest]))
+
     async def _claim(self, call: Receipt, seen: Receipt | None, related: Sequence[Receipt]) -> Receipt | None:
         """Take the right to send an effect, unless it or an equal call has been sent since `related` was read."""
         equal = [call.task, call.tool, call.arguments_digest]
