@@ -100,8 +100,8 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
     def _output(self) -> Any:
         return self._signature.returns
 
-    def _essence(self, input: Any) -> Any:
-        return self._signature.essence(input)
+    def _canonical_arguments(self, input: Any) -> Any:
+        return self._signature.canonical_arguments(input)
 
     def _prepare(self, input: Any, earlier: JsonValue = None) -> Prepared:
         validated = self._signature.validated(input)

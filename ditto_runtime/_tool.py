@@ -121,7 +121,7 @@ class Tool(ABC):
         """Hash the same text with SHA-256, which resists a crafted collision."""
         return digest(self._descriptor())
 
-    def _essence(self, input: Any) -> Any:
+    def _canonical_arguments(self, input: Any) -> Any:
         """Give the arguments in a form in which two calls that mean the same are equal."""
         return input
 

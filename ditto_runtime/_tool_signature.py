@@ -77,7 +77,7 @@ class Signature:
                 return named
         return plain if any(field.is_required() for field in fields[1:]) else {keys[0][0]: plain}
 
-    def essence(self, input: Any) -> Any:
+    def canonical_arguments(self, input: Any) -> Any:
         validated = self.validated(input)
         try:
             dumped = validated.model_dump(by_alias=True, exclude_unset=True, exclude_defaults=True)

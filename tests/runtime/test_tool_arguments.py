@@ -154,7 +154,7 @@ async def test_a_graphs_value_arrives_as_it_was(kind, value, option):
     arguments = json.loads(json.dumps(made._encode(value)))
     await call(made, arguments)
     assert (got, type(got[0])) == ([value], type(value))
-    assert json.dumps(made._essence(arguments))
+    assert json.dumps(made._canonical_arguments(arguments))
     if kind is not Awkward:  # Its text of JSON becomes a list.
         assert made._prepare(arguments).effective == arguments
 

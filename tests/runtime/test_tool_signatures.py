@@ -104,8 +104,12 @@ def test_wrong_arguments_and_results_are_named():
 
 def test_calls_that_mean_the_same_are_equal():
     spelled_out = {"tags": ["b", "a", "b"], "due": None, "id": "A"}
-    assert one_model._essence(spelled_out) == one_model._essence({"id": "A", "tags": ["a", "b"]})
-    assert one_model._essence(spelled_out) != one_model._essence({"id": "A", "tags": ["a"]})
+    assert one_model._canonical_arguments(spelled_out) == one_model._canonical_arguments(
+        {"id": "A", "tags": ["a", "b"]}
+    )
+    assert one_model._canonical_arguments(spelled_out) != one_model._canonical_arguments(
+        {"id": "A", "tags": ["a"]}
+    )
 
 
 async def test_options():

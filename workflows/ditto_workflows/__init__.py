@@ -1,5 +1,5 @@
 """The bundled Loops and Graphs, a subpackage for each family."""
 
-from ._shapes import File
+from ._file import File
 
 __all__ = ["File"]

@@ -25,7 +25,7 @@ from ditto_runtime import (
     graph,
 )
 
-from ._shapes import File
+from ._file import File
 
 
 def memory_key(task_id: str, family: str, name: str) -> str:

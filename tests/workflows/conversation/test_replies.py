@@ -15,7 +15,7 @@ from ditto_workflows.conversation._protocol import Record, Turn, begin
 from ditto_workflows.conversation._quotes import as_written
 from ditto_workflows.conversation._understanding import Form, heard
 from ditto_workflows.release import RELEASE
-from ditto_workflows.release._shapes import BudgetWords, DeadlineWords
+from ditto_workflows.release._contracts import BudgetWords, DeadlineWords
 
 NOW, DUE = datetime(2027, 3, 1, tzinfo=UTC), "2027-12-15T09:00:00.000Z"
 READERS = {"deadline": (read_deadline, DeadlineWords), "budget_cents": (read_budget, BudgetWords)}

@@ -11,8 +11,8 @@ from ditto_activities._families.release._deadline import read_instant
 from ditto_activities._families.release._expressions import Unclear
 from ditto_activities._families.release._money import read_cents
 from ditto_workflows.conversation import Heard
-from ditto_workflows.conversation._shapes import Spoken
-from ditto_workflows.release._shapes import BudgetWords, DeadlineWords
+from ditto_workflows.conversation._readings import Spoken
+from ditto_workflows.release._contracts import BudgetWords, DeadlineWords
 
 NOW = datetime(2027, 3, 1, 20, 0, tzinfo=UTC)  # In Beijing it is March 2 already.
 

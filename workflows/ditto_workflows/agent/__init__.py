@@ -2,6 +2,7 @@
 
 from ._agent import Agent, AgentLoop
 from ._loop import CHECKPOINTS
-from ._shapes import AgentRequest, AgentResult, Budget, Turn
+from ._request import AgentRequest, Budget
+from ._result import AgentResult, Turn
 
 __all__ = ["CHECKPOINTS", "Agent", "AgentLoop", "AgentRequest", "AgentResult", "Budget", "Turn"]

@@ -22,8 +22,9 @@ from ditto_runtime import (
 
 from . import _graphs as graphs
 from ._contracts import Closed, Opening, Rules
-from ._loop import CHECKPOINTS, Continue, Solving, State
-from ._shapes import AgentRequest, AgentResult, AnswerT, Budget, Tally
+from ._loop import CHECKPOINTS, AgentRun, Continue, Declaration, State
+from ._request import AgentRequest, Budget
+from ._result import AgentResult, AnswerT, Tally
 from ._watching import CallLog
 
 Named = Tool | ToolContract[Any, Any] | str
@@ -95,8 +96,11 @@ class Agent(Generic[AnswerT]):
         When history grows long, `continue_as_new` is given a state, which the next run must pass back as `state`.
         """
         CallLog.current()  # A display may ask before the first turn.
+        declared = Declaration(self._rules, self.generation, self._schema is not None, self._answer_error)
         if state is not None:
-            return self._result(await Solving(self, loop, State.model_validate(state)).run(continue_as_new))
+            return self._result(
+                await AgentRun(declared, loop, State.model_validate(state)).run(continue_as_new)
+            )
         if isinstance(goal, str) and not goal.strip():
             raise DittoError("INVALID_INPUT", "An agent needs a goal.")
         opening = Opening(
@@ -120,7 +124,7 @@ class Agent(Generic[AnswerT]):
             tally=Tally(started_at=opened.started_at),
             rules=opened.rules,
         )
-        return self._result(opened.closed or await Solving(self, loop, first).run(continue_as_new))
+        return self._result(opened.closed or await AgentRun(declared, loop, first).run(continue_as_new))
 
     async def _alone(self, task: Task[Any], goal: str) -> AgentResult[AnswerT]:
         carried = State.model_validate(task.resume.state).rules if task.resume else None
@@ -142,7 +146,7 @@ class Agent(Generic[AnswerT]):
             turns=closed.turns,
         )
 
-    def _misfit(self, text: str) -> str | None:
+    def _answer_error(self, text: str) -> str | None:
         """Run the answer type's own validators, which its schema does not express."""
         try:
             if self._schema is not None:

@@ -6,7 +6,8 @@ from pydantic import JsonValue
 
 from ditto_runtime import Artifact, Catalog, ContextItem, ContextRef, Stored, ToolContract, Value
 
-from ._shapes import Budget, StopReason, Tally, Turn
+from ._request import Budget
+from ._result import StopReason, Tally, Turn
 
 
 class Rules(Value):

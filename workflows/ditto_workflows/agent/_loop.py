@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 from pydantic import Field, JsonValue
 from temporalio import workflow
@@ -15,6 +15,7 @@ from ditto_runtime import (
     ContextRef,
     Decision,
     DittoError,
+    Generation,
     Loop,
     Message,
     ToolCall,
@@ -26,12 +27,9 @@ from ditto_runtime._error_codes import lookup
 
 from . import _graphs as graphs
 from ._contracts import Closed, Closing, Ending, Rules
-from ._shapes import StopReason, Tally
+from ._result import StopReason, Tally
 from ._transcript import outcome_of
 from ._watching import CallEvent, CallLog
-
-if TYPE_CHECKING:
-    from ._agent import Agent
 
 CHECKPOINTS = ("decision", "observation")
 Continue = Callable[[JsonValue], Awaitable[NoReturn]]
@@ -68,12 +66,21 @@ class _Stop(Exception):
         self.reason, self.detail = reason, detail
 
 
-class Solving:
+class Declaration(NamedTuple):
+    """What a run takes from today's `Agent`."""
+
+    rules: Rules
+    generation: Generation
+    is_structured: bool
+    answer_error: Callable[[str], str | None]
+
+
+class AgentRun:
     """One agent at work on one goal."""
 
-    def __init__(self, agent: "Agent[Any]", loop: Loop, state: State) -> None:
+    def __init__(self, agent: Declaration, loop: Loop, state: State) -> None:
         self.agent, self.loop, self.state = agent, loop, state
-        self.rules = state.rules = state.rules or agent._rules
+        self.rules = state.rules = state.rules or agent.rules
         self.budget = self.rules.budget
         self.log = CallLog.current()
 
@@ -226,9 +233,9 @@ class Solving:
 
     async def _verify(self, step: int, text: str) -> Ending | None:
         agent, verification = self.agent, None
-        problem = agent._misfit(text)
+        problem = agent.answer_error(text)
         if problem is None and self.rules.verifier is not None:
-            answer = text if agent._schema is None else json.loads(text)
+            answer = json.loads(text) if agent.is_structured else text
             arguments = answer if isinstance(answer, dict) else {"answer": answer}
             call = ToolCall(id="verify", name=self.rules.verifier, arguments=arguments)
             result = await self.loop.run(graphs.verify, call, key=f"verification-{step}")

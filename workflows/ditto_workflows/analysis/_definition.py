@@ -10,7 +10,7 @@ from pydantic import BaseModel, create_model
 
 from ditto_runtime import DittoError, ToolContract
 
-from .._shapes import require_name
+from .._fields import require_name
 from . import _prompts
 from ._material import Material, Snapshots
 from ._request import Request

@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue
 
 from ditto_runtime import Value
 
-from .._shapes import NOT_BLANK, Sha256, SourcePath
+from .._fields import NOT_BLANK, Sha256, SourcePath
 from ._reading import ReadOptions
 
 Text = Annotated[str, Field(max_length=20_000), NOT_BLANK]

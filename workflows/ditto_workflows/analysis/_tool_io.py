@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue
 
 from ditto_runtime import Stored, Value
 
-from .._shapes import File
+from .._file import File
 from ._material import Material
 from ._request import Plan, Request
 

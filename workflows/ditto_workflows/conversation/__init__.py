@@ -2,19 +2,9 @@
 
 from ._application import Application
 from ._client import Conversation
-from ._shapes import (
-    Blocked,
-    CheckedRequest,
-    Choice,
-    Done,
-    Earlier,
-    Effect,
-    Heard,
-    Reading,
-    Setup,
-    State,
-    View,
-)
+from ._readings import Heard, Reading
+from ._request import Blocked, CheckedRequest, Choice, Done, Earlier, Effect, Setup
+from ._state import State, View
 from ._understanding import Need
 
 __all__ = [

@@ -1,58 +1,27 @@
-"""An application: the little that sets one kind of conversation apart from the others."""
+"""An application as a workflow."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from pydantic import BaseModel
 from temporalio import workflow
 
-from ditto_runtime import Graph, Loop, Task, define_loop, digest
+from ditto_runtime import Graph, Task, define_loop
 
 from .. import _stages
-from .._shapes import require_name
 from . import _graphs
-from ._desk import Desk
-from ._loop import Dialogue
-from ._shapes import Blocked, CheckedRequest, Choice, Done, Setup, State, Wording, in_language
-from ._understanding import OTHER_INTENTS, Form
-
-NeedsT = TypeVar("NeedsT", bound=BaseModel)
-SetupT = TypeVar("SetupT", bound=Setup)
+from ._command_queue import CommandQueue
+from ._definition import ApplicationDefinition, NeedsT, SetupT
+from ._loop import ConversationRun
+from ._state import State
 
 
 @dataclass(frozen=True, kw_only=True)
-class Application(Generic[NeedsT, SetupT]):
+class Application(ApplicationDefinition[NeedsT, SetupT]):
     """Give it to a worker, with its Graphs and tools, and it is the workflow `ditto.chat.<name>`.
 
     Its functions are workflow code: deterministic, and without I/O.
     """
-
-    name: str
-    purpose: Wording
-    """One sentence on what it does, for the model and for a user whose intent is unclear."""
-    needs: type[NeedsT]
-    """What it must know. A field without a default is asked for, and its description goes to the model."""
-    work: (
-        Graph[CheckedRequest[NeedsT, SetupT], Done]
-        | Callable[[Loop, CheckedRequest[NeedsT, SetupT]], Awaitable[Done | Blocked]]
-    )
-    """Runs for each revision that is complete and passes the rules, unless its needs have just been met."""
-    setup: type[SetupT] = Setup  # type: ignore[assignment]
-    rules: Sequence[Callable[[CheckedRequest[NeedsT, SetupT]], Blocked | None]] = ()
-    """Applied in order. The first that objects blocks the revision."""
-    choices: Callable[[CheckedRequest[NeedsT, SetupT]], Sequence[Choice] | None] | None = None
-    """What the user must choose from before the work, or None if there is nothing to choose."""
-    prepare: Callable[[Loop, SetupT], Awaitable[SetupT]] | None = None
-    """Completes the setup, once, when a conversation is opened."""
-    intent: str = "request"
-    """What the analysis calls a request for the work."""
-
-    def __post_init__(self) -> None:
-        require_name("Application", self.name)
-        if self.intent in OTHER_INTENTS:
-            raise ValueError(f"Application {self.name}: every conversation has the intent {self.intent!r}.")
 
     @property
     def run(self) -> Any:
@@ -61,18 +30,6 @@ class Application(Generic[NeedsT, SetupT]):
 
     def components(self) -> list[object]:
         return [self._workflow, _stages, _graphs, *([self.work] if isinstance(self.work, Graph) else [])]
-
-    def _pin(self, setup: Setup) -> str:
-        return digest([self.name, setup.identity()])[:16]
-
-    @cached_property
-    def _form(self) -> Form:
-        return Form(self.needs, in_language(self.purpose, "en"), self.intent)
-
-    @cached_property
-    def _request(self) -> Any:
-        generic: Any = CheckedRequest
-        return generic[self.needs, self.setup]
 
     @cached_property
     def _task(self) -> Any:
@@ -84,8 +41,8 @@ class Application(Generic[NeedsT, SetupT]):
         _ = self._form, self._request  # A faulty model fails now, not in the first conversation.
 
         async def plan(task: Task[Any]) -> State:
-            return await Dialogue(self, task, workflow.instance()).run()
+            return await ConversationRun(self, task, workflow.instance()).run()
 
         plan.__annotations__["task"] = self._task
         # The update that starts a workflow is handled before its run method begins, and only the constructor is sooner.
-        return define_loop(f"ditto.chat.{self.name}", plan, base=Desk)
+        return define_loop(f"ditto.chat.{self.name}", plan, base=CommandQueue)

@@ -23,9 +23,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from ditto_runtime import Ditto, DittoError, digest
 
 from ._application import Application
+from ._command_queue import conflict
 from ._commands import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, Cancel, Choose, Command, Resume, Send
-from ._desk import conflict
-from ._shapes import Setup, State, is_id
+from ._request import Setup, is_id
+from ._state import State
 
 CommandT = TypeVar("CommandT", bound=Command)
 

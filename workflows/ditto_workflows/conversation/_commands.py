@@ -6,8 +6,8 @@ from pydantic import Field, StrictBool, StrictInt
 
 from ditto_runtime import Value
 
-from .._shapes import NOT_BLANK
-from ._shapes import Id
+from .._fields import NOT_BLANK
+from ._request import Id
 
 MESSAGE, CHOOSE, CANCEL, RESUME = "ditto.message", "ditto.choose", "ditto.cancel", "ditto.resume"
 STATE = "ditto.state"

@@ -17,7 +17,7 @@ from ditto_runtime import (
 
 from .._stages import draft, memory_key
 from ._protocol import MAX_UNARCHIVED, Record, Turn
-from ._shapes import Earlier
+from ._request import Earlier
 
 
 def record_key(id: str, name: str) -> str:

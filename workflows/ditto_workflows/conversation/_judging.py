@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 from pydantic_core import to_json
@@ -10,12 +10,10 @@ from temporalio import workflow
 
 from ditto_runtime import DittoError, Task
 
+from ._definition import ApplicationDefinition
 from ._protocol import SUPERSEDED, Record, Verdict
-from ._shapes import Blocked, CheckedRequest, Done, Earlier, Language, cut, in_language
+from ._request import Blocked, CheckedRequest, Done, Earlier, Language, cut, in_language
 from ._wording import say
-
-if TYPE_CHECKING:
-    from ._application import Application
 
 _TEXT_LIMIT = 8000
 _EFFECTS_SHOWN = 10
@@ -25,7 +23,7 @@ class Judge:
     """Decides one revision."""
 
     def __init__(
-        self, application: "Application[Any, Any]", task: Task[Any], setup: Any, record: Record
+        self, application: ApplicationDefinition[Any, Any], task: Task[Any], setup: Any, record: Record
     ) -> None:
         self._application, self._task, self._setup, self._record = application, task, setup, record
         self._values = record.needs

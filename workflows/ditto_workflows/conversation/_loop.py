@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 from temporalio import exceptions, workflow
@@ -13,108 +13,110 @@ from ditto_runtime._error_codes import lookup
 from .. import _stages as stages
 from . import _graphs as graphs
 from . import _protocol as protocol
+from ._command_queue import CommandQueue, QueuedCommand, QueueState
 from ._commands import Send
-from ._desk import Carried, Desk, Envelope
+from ._definition import ApplicationDefinition
 from ._judging import Judge, cancellation, failure, list_effects, verdict_of
 from ._protocol import Record, Verdict
-from ._shapes import CheckedRequest, Earlier, Heard, Reading, Setup, State, is_id
+from ._readings import Heard, Reading
+from ._request import CheckedRequest, Earlier, Setup, is_id
+from ._state import State
 from ._understanding import heard
 from ._wording import say
 from ._work import Work
-
-if TYPE_CHECKING:
-    from ._application import Application
 
 _GRAPHS_PER_TURN = 1024
 _MAX_TOKENS = 8192
 _LOOKUP_RETRY_SECONDS = 60
 
 
-class Handover(Carried):
+class RunState(QueueState):
     """What one run leaves to the next."""
 
     setup: dict[str, JsonValue] | None = None
     lookups: int = 0
 
 
-class Dialogue:
+class ConversationRun:
     """One run of one conversation. The record says what is left to do, so any run can finish any revision."""
 
-    def __init__(self, application: "Application[Any, Any]", task: Task[Setup], desk: Desk) -> None:
+    def __init__(
+        self, application: ApplicationDefinition[Any, Any], task: Task[Setup], queue: CommandQueue
+    ) -> None:
         if not is_id(task.id):
             raise DittoError("INVALID_INPUT", "A conversation's ID has at most 64 characters.")
         self.application, self.task = application, task
         self.loop = Loop(task, max_graphs=_GRAPHS_PER_TURN * task.input.max_turns, checkpoints=())
-        handover = Handover.model_validate(self.loop.state or {})
-        self.setup, self.lookups = handover.setup, handover.lookups
-        self.desk = desk
-        desk.start(self.loop, task.id, application._pin(task.input), task.input.max_turns, handover)
+        run_state = RunState.model_validate(self.loop.state or {})
+        self.setup, self.lookups = run_state.setup, run_state.lookups
+        self.queue = queue
+        queue.start(self.loop, task.id, application._pin(task.input), task.input.max_turns, run_state)
         self.journaled = 0
 
     @property
     def record(self) -> Record:
-        return self.desk.record
+        return self.queue.record
 
     async def run(self) -> State:
-        desk = self.desk
+        queue = self.queue
         while True:
-            if desk.error is None:
+            if queue.error is None:
                 try:
                     await self._step()
                 except DittoError as error:
                     await self._pause(error)
-            if desk.error is None and self._has_work():
+            if queue.error is None and self._has_work():
                 if self.record.finished and self.loop.should_continue_as_new:
                     await self._renew()
                 continue
-            if desk.spoiled or self.loop.should_continue_as_new:
+            if queue.spoiled or self.loop.should_continue_as_new:
                 await self._renew()
             try:
                 await workflow.wait_condition(self._is_needed, timeout=self.task.input.idle_seconds)
             except TimeoutError:
                 # A conversation with something unfinished never closes. It tries again instead.
-                desk.error = None
+                queue.error = None
                 await workflow.wait_condition(lambda: self._has_work() or workflow.all_handlers_finished())
                 if not self._has_work():
-                    return desk.state()
+                    return queue.state()
 
     def _has_work(self) -> bool:
-        return not self.desk.restored or bool(self.desk.inbox) or not self.record.finished
+        return not self.queue.restored or bool(self.queue.inbox) or not self.record.finished
 
     def _is_needed(self) -> bool:
-        desk = self.desk
-        renewable = workflow.all_handlers_finished() and (desk.spoiled or self.loop.should_continue_as_new)
-        return renewable or (desk.error is None and self._has_work())
+        queue = self.queue
+        renewable = workflow.all_handlers_finished() and (queue.spoiled or self.loop.should_continue_as_new)
+        return renewable or (queue.error is None and self._has_work())
 
     async def _pause(self, error: DittoError) -> None:
         """Leave the revision as it is, and wait in a new run, where the keys of its stages are free again."""
-        desk = self.desk
+        queue = self.queue
         if self.record.stage == "analyzing":
-            desk.record = self.record.but(stage="received")
-        desk.holding = True  # Admitting a command would clear the error before its waiters have seen it.
-        desk.fail(error)
+            queue.record = self.record.but(stage="received")
+        queue.holding = True  # Admitting a command would clear the error before its waiters have seen it.
+        queue.fail(error)
         while not workflow.all_handlers_finished():
-            await workflow.wait_condition(lambda: workflow.all_handlers_finished() or desk.error is None)
-            desk.fail(error)
-        if not desk.restored and not desk.inbox:
+            await workflow.wait_condition(lambda: workflow.all_handlers_finished() or queue.error is None)
+            queue.fail(error)
+        if not queue.restored and not queue.inbox:
             raise error
         await self._renew()
 
     async def _renew(self) -> None:
         """Continue as new, unless an update that has arrived meanwhile is waiting for work."""
-        desk = self.desk
+        queue = self.queue
         await workflow.wait_condition(
-            lambda: workflow.all_handlers_finished() or (desk.error is None and self._has_work())
+            lambda: workflow.all_handlers_finished() or (queue.error is None and self._has_work())
         )
         if workflow.all_handlers_finished():
             # Nothing new can arrive between here and the end of the run, which is in the same workflow task.
-            handover = Handover(**dict(desk.carried()), setup=self.setup, lookups=self.lookups)
+            run_state = RunState(**dict(queue.carried()), setup=self.setup, lookups=self.lookups)
             self.loop._free_keys()  # The next run does an unfinished revision again, and must find its receipts.
-            await self.loop.continue_as_new(stages.as_record(handover))
+            await self.loop.continue_as_new(stages.as_record(run_state))
 
     async def _step(self) -> None:
-        desk = self.desk
-        if not desk.restored:
+        queue = self.queue
+        if not queue.restored:
             await self._restore()
         await self._admit()
         if self.record.finished:
@@ -123,17 +125,17 @@ class Dialogue:
         if self.record.stage == "received" and self.journaled == self.record.revision:
             await self._analyze()
         earlier: tuple[Earlier, ...] = ()
-        if desk.is_revised and self.record.stage == "ready" and self.journaled == self.record.revision:
+        if queue.is_revised and self.record.stage == "ready" and self.journaled == self.record.revision:
             earlier = await self._read_earlier(1, self.record.revision - 1, "earlier")
             await self._admit()
         if self.record.stage in ("received", "analyzing") or self.journaled < self.record.revision:
             return
-        desk.holding = True
+        queue.holding = True
         if self.record.stage == "ready":
             await self._work(earlier)
         await self._deliver()
         await self._archive()
-        desk.holding, desk.work = False, None
+        queue.holding, queue.work = False, None
 
     async def _restore(self) -> None:
         id, application = self.task.id, self.application
@@ -154,23 +156,23 @@ class Dialogue:
         record = protocol.restore(saved.archives, saved.received)
         if not record.finished:  # The workflow may have been ended in the middle of its work.
             record = record.but(unreported=record.unreported or record.memory_revision + 1)
-        self.desk.record, self.desk.restored = record, True
+        self.queue.record, self.queue.restored = record, True
 
     async def _admit(self) -> None:
         """Empty the inbox, asking Memory about each message ID that is older than the window, or new."""
-        desk = self.desk
-        desk.admit()
-        while desk.inbox:
-            await self._look_up(desk.inbox[0])
+        queue = self.queue
+        queue.admit()
+        while queue.inbox:
+            await self._look_up(queue.inbox[0])
 
-    async def _look_up(self, envelope: Envelope) -> None:
-        assert isinstance(envelope.command, Send)
-        key = graphs.record_key(self.task.id, f"message/{envelope.command.message_id}")
+    async def _look_up(self, queued: QueuedCommand) -> None:
+        assert isinstance(queued.command, Send)
+        key = graphs.record_key(self.task.id, f"message/{queued.command.message_id}")
         self.lookups += 1
         found = await self.loop.run(stages.recall, (key,), key=f"look-up-{self.lookups}")
-        envelope.journaled = str(found[key]) if found else None
-        envelope.looked_up = True
-        self.desk.admit()
+        queued.journaled = str(found[key]) if found else None
+        queued.looked_up = True
+        self.queue.admit()
 
     async def _journal(self) -> None:
         """Put accepted turns in Memory first of all, so that they outlast even a terminated workflow."""
@@ -184,7 +186,7 @@ class Dialogue:
         self.journaled = record.revision
 
     async def _analyze(self) -> None:
-        record = self.desk.record = self.record.but(stage="analyzing")
+        record = self.queue.record = self.record.but(stage="analyzing")
         loop, form = self.loop.scoped(f"r{record.revision}"), self.application._form
 
         def is_current() -> bool:
@@ -217,7 +219,7 @@ class Dialogue:
             text = say("not_understood", record.language, error.message[:1000])
             verdict = Verdict(stage="failed", reason="MODEL_INVALID_OR_FAILED", text=text)
         await self._admit()  # A correction that is waiting for its check outdates this analysis too.
-        self.desk.record = self.record.but(
+        self.queue.record = self.record.but(
             model_calls=self.record.model_calls + calls, scripted=self.record.scripted or scripted
         )
         if not is_current():
@@ -227,12 +229,12 @@ class Dialogue:
             return
         # A value that is taken back is news too, though it leaves no quote.
         settled = record.settled if known.keys() >= record.known.keys() else 0
-        self.desk.record = self.record.but(intent=intent, known=known, settled=settled, stage="ready")
+        self.queue.record = self.record.but(intent=intent, known=known, settled=settled, stage="ready")
         if verdict := self._judge().triage():
             self._decide(verdict)
 
     async def _read_earlier(self, first: int, last: int, key: str) -> tuple[Earlier, ...]:
-        if not (self.desk.is_revised and 0 < first <= last):
+        if not (self.queue.is_revised and 0 < first <= last):
             return ()
         call = stages.Call(
             tool=stages.ToolName.of(graphs.EARLIER), input=graphs.Revisions(first=first, last=last)
@@ -254,11 +256,11 @@ class Dialogue:
         self._decide(verdict)
 
     async def _run(self, request: CheckedRequest[Any, Any]) -> Verdict:
-        desk, work = self.desk, Work(self.loop, request)
-        desk.record = self.record.but(unreported=self.record.unreported or request.revision)
-        if not desk.is_revised:
+        queue, work = self.queue, Work(self.loop, request)
+        queue.record = self.record.but(unreported=self.record.unreported or request.revision)
+        if not queue.is_revised:
             return verdict_of(await work.run(self.application))
-        desk.work = work
+        queue.work = work
         looking = asyncio.create_task(self._look_up_during(work))
         try:
             result = await work.run(self.application)
@@ -274,19 +276,19 @@ class Dialogue:
 
     async def _look_up_during(self, work: Work) -> None:
         """Check message IDs while work waits for a person, since a repeat must not withdraw the ask."""
-        desk = self.desk
+        queue = self.queue
         while True:
             await workflow.wait_condition(
-                lambda: work.ended or (work.may_be_asking and desk.unchecked() is not None)
+                lambda: work.ended or (work.may_be_asking and queue.unchecked() is not None)
             )
-            if work.ended or (envelope := desk.unchecked()) is None:
+            if work.ended or (queued := queue.unchecked()) is None:
                 return
             try:
-                await self._look_up(envelope)
+                await self._look_up(queued)
             except DittoError as error:
-                if envelope.is_update:
-                    desk.drop(envelope, error)
-                    desk.admit()
+                if queued.is_update:
+                    queue.drop(queued, error)
+                    queue.admit()
                     continue
                 with suppress(TimeoutError):
                     await workflow.wait_condition(lambda: work.ended, timeout=_LOOKUP_RETRY_SECONDS)
@@ -298,20 +300,20 @@ class Dialogue:
             return
         last = record.revision - 1 if record.stage == "completed" else record.revision
         unfinished = await self._read_earlier(record.unreported, last, "effects")
-        self.desk.record = protocol.report(self.record, list_effects(unfinished, record.language))
+        self.queue.record = protocol.report(self.record, list_effects(unfinished, record.language))
         view, files = self.record.view, self.record.files
         assert view is not None
         message = view.model_dump(mode="json", exclude={"delivered"})
         delivery = stages.delivery(f"{view.session_id}-r{view.revision}", message, files)
         await self.loop.run(stages.deliver, delivery, key=f"r{view.revision}/deliver")
-        self.desk.record = protocol.deliver(self.record, view.revision)
+        self.queue.record = protocol.deliver(self.record, view.revision)
 
     async def _archive(self) -> None:
         await self._context(self.record, "transcript")
         await self._save(
             f"archive/{self.record.revision:06}", stages.as_record(protocol.archive(self.record))
         )
-        self.desk.record = protocol.acknowledge(self.record)
+        self.queue.record = protocol.acknowledge(self.record)
 
     async def _context(self, record: Record, key: str) -> ContextRef:
         """Bring the Context up to the turns of `record`."""
@@ -323,7 +325,7 @@ class Dialogue:
         elif messages:
             extension = stages.Extension(context=context, messages=messages)
             context = await self.loop.run(stages.extend_context, extension, key=key)
-        self.desk.record = self.record.but(context=context, in_context=len(record.turns))
+        self.queue.record = self.record.but(context=context, in_context=len(record.turns))
         return context
 
     async def _save(self, name: str, content: JsonValue) -> None:
@@ -336,7 +338,7 @@ class Dialogue:
     def _decide(self, verdict: Verdict, *, analysed: bool = True) -> None:
         record = self.record
         analysis = self.application._form.analysis(record) if analysed else None
-        self.desk.record = protocol.decide(record, self.task.id, record.revision, verdict, analysis)
+        self.queue.record = protocol.decide(record, self.task.id, record.revision, verdict, analysis)
 
 
 async def _read(loop: Loop, field: str, reader: stages.ToolName, words: Heard[JsonValue]) -> Reading:

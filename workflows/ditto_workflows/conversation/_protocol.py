@@ -9,9 +9,10 @@ from pydantic import Field, JsonValue
 
 from ditto_runtime import ContextRef, DittoError, Value, digest
 
-from .._shapes import File
+from .._file import File
 from ._commands import Choose, Command, Send
-from ._shapes import Choice, Language, Stage, View
+from ._request import Choice, Language, Stage
+from ._state import View
 
 WAITING = ("needs_clarification", "awaiting_choice")
 UNDECIDED = ("received", "analyzing", "ready")

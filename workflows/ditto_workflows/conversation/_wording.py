@@ -1,6 +1,6 @@
 """What every conversation says, in English and Chinese."""
 
-from ._shapes import Language, in_language
+from ._request import Language, in_language
 
 _TEXTS = {
     "unclear": {

@@ -2,17 +2,15 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from temporalio import exceptions, workflow
 
 from ditto_runtime import DittoError, Graph, Loop
 from ditto_runtime._approvals import WITHDRAW
 
-from ._shapes import Blocked, CheckedRequest, Done
-
-if TYPE_CHECKING:
-    from ._application import Application
+from ._definition import ApplicationDefinition
+from ._request import Blocked, CheckedRequest, Done
 
 
 class Work:
@@ -32,7 +30,7 @@ class Work:
         """A child task's asks wait in its own workflow, out of sight."""
         return bool(self._loop._asks or self._children)
 
-    async def run(self, application: "Application[Any, Any]") -> Done | Blocked:
+    async def run(self, application: ApplicationDefinition[Any, Any]) -> Done | Blocked:
         watching = asyncio.create_task(self._withdraw_at_ask())
         try:
             if isinstance(application.work, Graph):

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from ditto_runtime import Stored, ToolCall, Value
 
-from .._shapes import File
+from .._file import File
 
 Status = Literal["completed", "needs_human", "partial"]
 

@@ -4,10 +4,12 @@ from datetime import datetime
 
 from ditto_runtime import Artifact, Builder, DittoError, Loop, Ref, Value, graph
 
-from .._shapes import File
+from .._file import File
 from .._stages import draft, memory_key
 from ..conversation import Application, Blocked, CheckedRequest, Choice, Done
-from ._shapes import PIN_SOURCE, WRITE_DRAFT, Draft, Release, ReleaseSetup, ReleaseSource, Style
+from ._contracts import PIN_SOURCE, WRITE_DRAFT, Draft
+from ._needs import Release
+from ._request import ReleaseSetup, ReleaseSource, Style
 
 ReleaseRequest = CheckedRequest[Release, ReleaseSetup]
 

@@ -82,7 +82,7 @@ class Effect:
             step=self.step.path,
             tool=self.tool.name,
             effect=self.tool.effect,
-            arguments_digest=digest(whole_numbers(self.tool._essence(self.arguments))),
+            arguments_digest=digest(whole_numbers(self.tool._canonical_arguments(self.arguments))),
             arguments=self.arguments,
             state="claimed",
             transcript=self.transcript,
@@ -94,7 +94,7 @@ class Effect:
                 if (result := await self._act(wanted, related)) is not None:
                     return result
             except (ToolError, OutcomeUnknown) as error:
-                if business is not None or await self._withhold(wanted, related, error):
+                if business is not None or await self._record_unsent(wanted, related, error):
                     raise
 
     async def _act(self, wanted: Receipt, related: list[Receipt]) -> Settled | None:
@@ -121,19 +121,19 @@ class Effect:
                 self._polls += receipt.state != "claimed"
                 await asyncio.sleep(POLL_SECONDS)
             case Adopt(receipt):
-                await self.receipts._doubt(receipt, _why_unknown(receipt))
+                await self.receipts._mark_unknown(receipt, _why_unknown(receipt))
             case Conflict(receipt):
                 raise _conflict(receipt)
         return None
 
-    async def _withhold(self, wanted: Receipt, related: list[Receipt], error: Exception) -> bool:
+    async def _record_unsent(self, wanted: Receipt, related: list[Receipt], error: Exception) -> bool:
         """Before the caller hears that this step sent nothing, make sure that no earlier attempt still can."""
         key, own = find_place(wanted, related)
         if self.key == key or (own is not None and own.state != "failed"):
             return True
         if not isinstance(error, ToolError):
             error = ToolError(f"An equal call's outcome was unknown. {error}", code="OUTCOME_UNKNOWN")
-        return await self.receipts._withhold(
+        return await self.receipts._record_unsent(
             wanted.model_copy(update={"key": key}), own, await self.keep(error, None)
         )
 
@@ -188,7 +188,7 @@ class Effect:
                 )
         except ToolError as error:  # A refusal now says nothing about the earlier attempt.
             note = error.message
-        if (doubted := await self.receipts._doubt(receipt, note)) is None:
+        if (doubted := await self.receipts._mark_unknown(receipt, note)) is None:
             return
         raise OutcomeUnknown(doubted.note)
 
@@ -226,9 +226,9 @@ class Effect:
         retry = self.tool.effect != "once" and self.attempt.may_retry(self.tool.attempts)
         overruns: list[object] = []
 
-        async def doubt(note: str, *, told: bool) -> None:
+        async def mark_unknown(note: str, *, reported: bool) -> None:
             with suppress(DittoError):  # The lease would run out anyway.
-                await self.receipts._doubt(held, note, told=told, running=bool(overruns))
+                await self.receipts._mark_unknown(held, note, reported=reported, running=bool(overruns))
 
         try:
             return await bounded(
@@ -242,15 +242,15 @@ class Effect:
             if says_nothing_changed(error):
                 return error
             retry = retry and not overruns
-            await self.receipts._doubt(held, error.message, told=not retry, running=bool(overruns))
+            await self.receipts._mark_unknown(held, error.message, reported=not retry, running=bool(overruns))
             if retry:
                 raise DittoError(error.code, error.message[:2000], retryable=True) from None
             raise OutcomeUnknown(error.message) from None
         except DittoError as error:
-            await doubt(error.message, told=error.non_retryable)
+            await mark_unknown(error.message, reported=error.non_retryable)
             raise
         except asyncio.CancelledError:
-            await doubt("The call was cancelled.", told=self.attempt.is_unwanted())
+            await mark_unknown("The call was cancelled.", reported=self.attempt.is_unwanted())
             raise
 
     async def _outlast(self, held: Receipt, work: Awaitable[object], again: bool) -> None:
@@ -272,7 +272,7 @@ class Effect:
                 settled = await self.receipts._settle(held, result)
                 break
             except ToolError as error:
-                await self.receipts._doubt(held, error.message)
+                await self.receipts._mark_unknown(held, error.message)
                 raise OutcomeUnknown(error.message) from None
             except DittoError as error:
                 if error.non_retryable:

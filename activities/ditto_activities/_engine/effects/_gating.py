@@ -235,7 +235,10 @@ class Gating:
     def _spellings(self, prepared: Prepared) -> list[JsonValue]:
         """A call is equal if the model wrote the same, or if the same would run."""
         with _users_code():
-            return [whole_numbers(self._original), whole_numbers(self.tool._essence(prepared.input))]
+            return [
+                whole_numbers(self._original),
+                whole_numbers(self.tool._canonical_arguments(prepared.input)),
+            ]
 
     def _record(self, verdict: Verdict, ruled: _Ruled, source: Any, reason: str | None) -> None:
         rank = _RANK.get(verdict, _REFUSED)

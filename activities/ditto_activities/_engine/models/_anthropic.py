@@ -7,7 +7,7 @@ from ditto_runtime._messages import Message, Usage
 
 from ._dialect import Dialect
 from ._endpoint import Endpoint
-from ._shapes import ModelReply, ModelRequest
+from ._messages import ModelReply, ModelRequest
 from ._structured import strict_schema
 from ._turns import arguments_of, read_calls, refusal, seal, system_text, unseal
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from .._settings import TokenField
 from ._endpoint import Endpoint
 from ._faults import Fault
-from ._shapes import ModelRequest
+from ._messages import ModelRequest
 
 Style = Literal["json_schema", "json_object_with_schema", "json_object", "prompt"]
 

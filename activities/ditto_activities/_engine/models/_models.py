@@ -15,7 +15,7 @@ from ._endpoint import Endpoint, find_endpoint
 from ._faults import read_fault
 from ._http import Clients
 from ._json import dump, load, without_thought
-from ._shapes import ModelReply, ModelRequest
+from ._messages import ModelReply, ModelRequest
 from ._structured import bare_json
 from ._usage import record_usage
 

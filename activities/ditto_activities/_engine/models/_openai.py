@@ -9,7 +9,7 @@ from ditto_runtime._values import Artifact
 from ._dialect import Dialect
 from ._endpoint import Endpoint
 from ._json import dump
-from ._shapes import ModelReply, ModelRequest
+from ._messages import ModelReply, ModelRequest
 from ._structured import describes_object, schema_name, strict_schema
 from ._turns import arguments_of, read_calls, refusal, seal, system_text, text_of, unseal
 

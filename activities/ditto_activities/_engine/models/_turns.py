@@ -10,7 +10,7 @@ from ditto_runtime._values import digest
 from ._decimals import with_exact_decimals
 from ._endpoint import Endpoint
 from ._json import dump, load
-from ._shapes import ModelRequest
+from ._messages import ModelRequest
 from ._structured import instruction
 
 

@@ -15,7 +15,7 @@ from ..models import ModelReply
 from ..stores._memos import Memos
 from . import _transcripts as transcripts
 from ._batch import Checked, check_batch, in_waves
-from ._prompt import Prompter
+from ._prompt import PromptBuilder
 
 _INLINE_ARGUMENT_BYTES = 1024
 _PROBLEM_CHARACTERS = 2000
@@ -81,13 +81,13 @@ class _Turn:
         return [*others, transcripts.tagged(last, self.transcript)]
 
     async def take(self, items: list[ContextItem]) -> dict[str, Any]:
-        request, prompter = self.request, Prompter(self.services, self.step.tenant)
-        catalog = Catalog.model_validate_json(await prompter.read(request.catalog))
+        request, prompts = self.request, PromptBuilder(self.services, self.step.tenant)
+        catalog = Catalog.model_validate_json(await prompts.read(request.catalog))
         if {item.id for item in items} & {item.id for item in request.add if isinstance(item, ContextItem)}:
             raise DittoError("DUPLICATE_ITEM", "A turn adds only new items. Replace one with CONTEXT.UPDATE.")
         messages = [transcripts.message_of(item) for item in (*items, *request.add)]
         try:
-            reply = await prompter.ask(
+            reply = await prompts.ask(
                 request.model, messages, catalog.tools, catalog.answer_schema, request.generation
             )
         except DittoError as error:
@@ -102,7 +102,9 @@ class _Turn:
         if reply.calls:
             return spent | await self._actions(reply, catalog, messages)
         await self._add_reply(reply)
-        if catalog.answer_schema is not None and (problem := _misfit(reply.text, catalog.answer_schema)):
+        if catalog.answer_schema is not None and (
+            problem := _schema_error(reply.text, catalog.answer_schema)
+        ):
             self.added.append(Message(role="user", content=f"{problem} Answer again, with the JSON alone."))
             return spent | {"kind": "bad_answer", "text": problem}
         return spent | {"kind": "answer", "text": reply.text.encode(errors="replace").decode()}
@@ -154,7 +156,7 @@ class _Turn:
         self.added.append(message)
 
 
-def _misfit(text: str, schema: dict[str, Any]) -> str | None:
+def _schema_error(text: str, schema: dict[str, Any]) -> str | None:
     try:
         value = json.loads(text)
         digest(value)

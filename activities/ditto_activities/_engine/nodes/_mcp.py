@@ -11,7 +11,7 @@ from .._attempts import Attempt
 from .._services import Services
 from ..mcp._tool import describe_tool
 from ..stores._memos import Memos
-from ._prompt import Prompter
+from ._prompt import PromptBuilder
 from ._tool_call import act
 
 _DISCOVERY_ATTEMPTS = 3
@@ -38,7 +38,7 @@ async def discover(services: Services, step: Step, request: DiscoverRequest) -> 
 
 
 async def invoke(services: Services, step: Step, request: InvokeRequest) -> Dispatched:
-    catalog = Catalog.model_validate_json(await Prompter(services, step.tenant).read(request.catalog))
+    catalog = Catalog.model_validate_json(await PromptBuilder(services, step.tenant).read(request.catalog))
     if request.call.name not in catalog.mcp:
         raise DittoError("INVALID_INPUT", f"The catalog has no MCP tool {request.call.name[:80]!r}.")
     remote = copy.copy(services)

@@ -13,7 +13,7 @@ from ..models import ModelReply, ModelRequest
 _ENTRY_BYTES = 300
 
 
-class Prompter:
+class PromptBuilder:
     """Reads through the worker's cache, since each turn sends again all that the last one sent."""
 
     def __init__(self, services: Services, tenant: str) -> None:

@@ -9,7 +9,7 @@ from ditto_runtime._nodes import SampleRequest, Step
 from .._parts import by_reference
 from .._services import Services
 from ..stores._memos import Memos
-from ._prompt import Prompter
+from ._prompt import PromptBuilder
 
 
 async def sample(services: Services, step: Step, request: SampleRequest) -> Sample:
@@ -28,17 +28,17 @@ async def sample(services: Services, step: Step, request: SampleRequest) -> Samp
 
 
 async def _ask(services: Services, step: Step, request: SampleRequest) -> Sample:
-    artifacts, prompter = services.stores.artifacts(step.tenant), Prompter(services, step.tenant)
+    artifacts, prompts = services.stores.artifacts(step.tenant), PromptBuilder(services, step.tenant)
     items = await services.contexts.read(step, request.context) if request.context else []
     messages = [*filter(None, [request.system]), *(item.content for item in items), *request.messages]
     if not messages:
         raise DittoError("INVALID_INPUT", "A sample needs a prompt or a Context.")
     tools, schema = request.tools, request.output_schema
     if isinstance(tools, Artifact):
-        tools = tuple(map(ToolSchema.model_validate, json.loads(await prompter.read(tools))))
+        tools = tuple(map(ToolSchema.model_validate, json.loads(await prompts.read(tools))))
     if isinstance(schema, Artifact):
-        schema = dict(json.loads(await prompter.read(schema)))
-    reply = await prompter.ask(request.model, messages, tools, schema, request.generation)
+        schema = dict(json.loads(await prompts.read(schema)))
+    reply = await prompts.ask(request.model, messages, tools, schema, request.generation)
     _refuse_undeclared(reply.calls, tools)
     message = Message(
         role="assistant",

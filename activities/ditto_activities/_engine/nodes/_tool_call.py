@@ -111,8 +111,8 @@ class _Call:
             result = await self._dispatch(found)
             if not remembers or (result.is_error and not self.chosen):
                 return await self._present(result)
-            told = result.model_dump(mode="json", exclude_defaults=True)
-            record = await memos.put(name, told, note=self.trajectory)
+            saved = result.model_dump(mode="json", exclude_defaults=True)
+            record = await memos.put(name, saved, note=self.trajectory)
         return await self._present(ToolDispatchResult.model_validate(record.content))
 
     def _hand_on_if_lacking(self) -> None:
@@ -188,7 +188,7 @@ class _Call:
         try:
             self.services.tools.check(tool, arguments)
             tool.business_key(arguments)
-            tool._essence(arguments)
+            tool._canonical_arguments(arguments)
         except ToolError:
             if self.request.schema_digest not in (None, schema_digest(tool.schema())):
                 self.attempt.hand_on(

@@ -36,7 +36,7 @@ def migrations(database: Database) -> list[tuple[str, ...]]:
             f"ALTER TABLE {STORE_TABLE} ADD COLUMN applied INTEGER NOT NULL DEFAULT 0",
             "ALTER TABLE receipts ADD COLUMN transcript TEXT NOT NULL DEFAULT ''",
             "ALTER TABLE receipts ADD COLUMN answered TEXT NOT NULL DEFAULT '{}'",
-            "ALTER TABLE receipts ADD COLUMN withheld INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE receipts ADD COLUMN unsent INTEGER NOT NULL DEFAULT 0",
             "CREATE TABLE ditto_leases (name TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL)",
             """CREATE TABLE ditto_used_keys (
                 tenant TEXT NOT NULL,

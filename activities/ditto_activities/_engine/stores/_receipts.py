@@ -16,7 +16,7 @@ _NOTE_CHARACTERS = 2000
 
 _CALL = ("task", "step", "tool", "effect", "arguments_digest", "arguments", "transcript")
 _SAME_CALL = "task = ? AND tool = ? AND arguments_digest = ?"
-_STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered", "withheld")
+_STORED = ("key", *_CALL, "doubted", "fence", "result", "note", "created_at", "answered", "unsent")
 
 
 class Settled(Envelope):
@@ -58,7 +58,7 @@ class Receipt(Envelope):
     """Names the turn and the transcript of the agent that chose the call."""
     answered: dict[str, str] = Field(default_factory=dict)
     """The other transcripts that it has answered, each with the step."""
-    withheld: int = 0
+    unsent: int = 0
     """How often its step has sent nothing since it failed."""
 
 
@@ -147,21 +147,19 @@ class Receipts:
         ]
         if seen.state == "failed":
             changes.append("doubted = 0, note = NULL")
-        unchanged = (
-            f"state = 'failed' AND withheld = {seen.withheld}" if seen.state == "failed" else self._open
-        )
+        unchanged = f"state = 'failed' AND unsent = {seen.unsent}" if seen.state == "failed" else self._open
         where = f"fence = {seen.fence} AND {unchanged} AND {no_new_send}"
         return await self._update(", ".join(changes), _describing(call), seen.key, where, params)
 
-    async def _withhold(self, call: Receipt, seen: Receipt | None, told: Settled) -> bool:
+    async def _record_unsent(self, call: Receipt, seen: Receipt | None, result: Settled) -> bool:
         """Record that a step sent nothing, unless an attempt has claimed its key since that was `seen`.
 
         An attempt that has yet to claim it then fails to, and a re-run knows which equal calls came after it. A
         receipt that is made here has the fence 0, which keeps it out of listings.
         """
         if seen is None:
-            return bool(await self._insert(call, "failed", 0, told.model_dump_json(exclude_defaults=True)))
-        return bool(await self._update("withheld = withheld + 1", [], seen.key, f"fence = {seen.fence}"))
+            return bool(await self._insert(call, "failed", 0, result.model_dump_json(exclude_defaults=True)))
+        return bool(await self._update("unsent = unsent + 1", [], seen.key, f"fence = {seen.fence}"))
 
     async def _renew(self, held: Receipt) -> None:
         await self._update(self._lease, [], held.key, f"fence = {held.fence} AND result IS NULL")
@@ -177,16 +175,16 @@ class Receipts:
             [] if result.code else [held.arguments_digest],
         )
 
-    async def _doubt(
-        self, seen: Receipt, note: str, *, told: bool = True, running: bool = False
+    async def _mark_unknown(
+        self, seen: Receipt, note: str, *, reported: bool = True, running: bool = False
     ) -> Receipt | None:
         """Record that an effect has no result. Only its holder may say so while its lease runs.
 
-        `told` is false if its step will be tried again before any caller hears of this. A holder that is still
+        `reported` is false if its step will be tried again before any caller hears of this. A holder that is still
         `running` keeps its lease.
         """
         changes, where = ["state = 'unknown', note = ?"], self._open
-        if told:
+        if reported:
             changes.append("doubted = 1")
         if seen.state == "claimed":
             where = f"(state = 'claimed' OR {where})"

@@ -53,7 +53,8 @@ def _check(found: Folder, id: str) -> None:
         elif not renders or found.compare({page: render_view(view).encode()}, name):
             views[view.revision] = view
     if state := found.load(latest, State):
-        needed += [f"inbox/{id}-r{state.memory_revision}.json"] * (state.memory_revision > 0)
+        if state.memory_revision > 0:
+            needed.append(f"inbox/{id}-r{state.memory_revision}.json")
         shown = views.get(state.revision)
         # A state that was read before its revision ended has no view, though the folder may.
         if shown and (state.view or state.memory_revision == state.revision):

@@ -10,7 +10,7 @@ from ditto_runtime import ToolContext, tool
 from ditto_workflows.conversation import Earlier, Effect
 from ditto_workflows.conversation._graphs import EARLIER, Revisions, Worked
 from ditto_workflows.conversation._protocol import SUPERSEDED, WAITING, Record
-from ditto_workflows.conversation._shapes import child_id, cut
+from ditto_workflows.conversation._request import child_id, cut
 
 from ._folder import read_archives
 

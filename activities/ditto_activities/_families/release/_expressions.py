@@ -18,6 +18,7 @@ _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != 
     "〇壹贰叁肆伍陆柒捌玖拾佰仟兩萬圆塊點號時間￥−–\u3000\xa0\u202f",
     "零一二三四五六七八九十百千两万元块点号时间¥--   ",
 )
+from ..analysis.evidence._number_words import spelled_numbers
 
 
 class Unclear(Exception):
@@ -53,8 +54,6 @@ def find(
 
 def number(text: str) -> Decimal | None:
     """Read digits, or a number spelled in English or Chinese. "二三十" (twenty or thirty) is no number."""
-    from ..analysis.evidence._number_words import spelled_numbers
-
     if re.fullmatch(r"(\d{1,3}(,\d{3})+|\d+)?(\.\d+)?", text):
         return Decimal(text.replace(",", "")) if text else None
     if re.search(f"[{HAN_DIGITS[1:]}]{{2}}", text.partition("点")[0]):

@@ -14,7 +14,7 @@ from ditto_activities._publishing._integrity import intact
 from ditto_activities._publishing._markup import inline, table
 from ditto_runtime import Artifact, Artifacts, DittoError, ToolContext, tool
 from ditto_workflows.conversation import Heard, Reading
-from ditto_workflows.release._shapes import (
+from ditto_workflows.release._contracts import (
     PIN_SOURCE,
     READ_BUDGET,
     READ_DEADLINE,
@@ -22,10 +22,12 @@ from ditto_workflows.release._shapes import (
     BudgetWords,
     DeadlineWords,
     Draft,
-    ReleaseSource,
 )
+from ditto_workflows.release._request import ReleaseSource
 
+from ._deadline import read_instant
 from ._expressions import Unclear
+from ._money import read_cents
 
 _SOURCE_BYTES = 1_000_000
 _TEXTS = {
@@ -136,8 +138,6 @@ async def write_draft(draft: Draft, context: ToolContext) -> Artifact:
 
 @tool(READ_DEADLINE, effect="read", controller_only=True, fresh=True)
 def read_deadline(heard: Heard[DeadlineWords]) -> Reading:
-    from ._deadline import read_instant
-
     try:
         return Reading(value=read_instant(heard))
     except Unclear as unclear:
@@ -148,8 +148,6 @@ def read_deadline(heard: Heard[DeadlineWords]) -> Reading:
 
 @tool(READ_BUDGET, effect="read", controller_only=True, fresh=True)
 def read_budget(heard: Heard[BudgetWords]) -> Reading:
-    from ._money import read_cents
-
     try:
         return Reading(value=read_cents(heard))
     except Unclear as unclear:

@@ -22,7 +22,7 @@ from ditto_cli._results import with_paths
 from ditto_cli._session import Session
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
-from ditto_workflows.conversation._shapes import child_id
+from ditto_workflows.conversation._request import child_id
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
 _WAITING = ("needs_clarification", "awaiting_choice")

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ditto_activities._engine.models._json import load
-from ditto_activities._engine.models._shapes import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_activities._engine.models._turns import read_calls
 from ditto_runtime import tool
 

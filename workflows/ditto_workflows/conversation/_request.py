@@ -1,4 +1,4 @@
-"""What an application is given and gives back, and what a client sees. Histories and Memory store these."""
+"""What an application's rules and work are given, and what they give back."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,11 +10,10 @@ from temporalio import workflow
 
 from ditto_runtime import Task, Value
 
-from .._shapes import File
+from .._file import File
 
 NeedsT = TypeVar("NeedsT")
 SetupT = TypeVar("SetupT")
-SaidT = TypeVar("SaidT")
 
 ID = r"[A-Za-z0-9_-]{1,64}"
 Id = Annotated[str, Field(pattern=f"^{ID}$")]
@@ -146,78 +145,3 @@ class CheckedRequest(Value, Generic[NeedsT, SetupT]):
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
         )
         return await (self._await_child(child) if self._await_child else child)
-
-
-class Spoken(Value):
-    """A user's turn, and when it arrived."""
-
-    text: str
-    at: datetime
-
-
-class Heard(Value, Generic[SaidT]):
-    """The input of a tool that reads a field. Every string in `said` is verbatim in one of `turns`."""
-
-    said: SaidT
-    quote: str
-    turns: tuple[Spoken, ...]
-    """The turn that holds `quote`, and then any that the other words come from."""
-    language: Language = "en"
-
-
-class Reading(Value):
-    """What such a tool found: the field's value, or else the question that would settle it."""
-
-    value: JsonValue = None
-    question: str | None = None
-
-
-class View(Value):
-    """What one revision shows the user. `token` ties a reply to it, and is not authentication."""
-
-    # Tokens and exported files hold every field, so a new one must be left out while it has its default.
-    session_id: str
-    revision: int
-    kind: Stage
-    text: str
-    missing: tuple[str, ...] = ()
-    choices: tuple[Choice, ...] = ()
-    analysis: dict[str, JsonValue] | None = None
-    artifact: File | None = None
-    token: str = ""
-    delivered: bool = False
-
-
-class Fault(Value):
-    code: str
-    message: str
-
-
-class Rejection(Fault):
-    """A signal that was refused, and so changed nothing."""
-
-    signal: str
-    message_id: str | None = None
-
-
-class State(Value):
-    """Where a conversation stands."""
-
-    id: str
-    status: Stage
-    reason: str | None = None
-    revision: int = 0
-    view: View | None = None
-    files: tuple[File, ...] = ()
-    """What this revision's work made. The first is the view's `artifact`."""
-    memory_revision: int = 0
-    """The last revision that Memory has archived."""
-    turns: int = 0
-    model_calls: int = 0
-    scripted: bool = False
-    error: Fault | None = None
-    """Why this revision is unfinished. `resume` tries again."""
-    queued: int = 0
-    """Commands that have arrived and are not yet checked."""
-    rejected: tuple[Rejection, ...] = ()
-    """The last 20 signals that were refused since the conversation was last restored."""

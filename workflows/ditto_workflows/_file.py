@@ -1,29 +1,11 @@
-"""The shapes and rules that the families have in common."""
+"""A file that a task delivers."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from ditto_runtime import Artifacts, Value
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be blank")
-    return text
-
-
-NOT_BLANK = AfterValidator(_not_blank)
-Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-SourcePath = Annotated[str, Field(min_length=1, max_length=4096)]
-
-
-def require_name(kind: str, name: str) -> None:
-    """Check the name of a mode or an application, which is part of its workflow type."""
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
-        raise ValueError(f"{kind} {name!r}: a name is lower-case letters, digits and underscores.")
 
 
 class File(Value):

@@ -14,7 +14,7 @@ from . import _protocol as protocol
 from ._commands import CANCEL, CHOOSE, MESSAGE, RESUME, STATE, Cancel, Choose, Command, Resume, Send
 from ._judging import cancellation
 from ._protocol import CALLER_CANCELLED, SUPERSEDED, Record
-from ._shapes import Fault, Rejection, State
+from ._state import Fault, Rejection, State
 from ._work import Work
 
 _COMMANDS: dict[str, type[Command]] = {MESSAGE: Send, CHOOSE: Choose, CANCEL: Cancel, RESUME: Resume}
@@ -25,8 +25,8 @@ _REJECTIONS_KEPT = 20
 _ROOM_TO_WAIT, _ROOM_TO_SEND, _ROOM_TO_CANCEL = 5, 7, 8
 
 
-class Carried(Value):
-    """What the desk hands to the next run."""
+class QueueState(Value):
+    """What the queue hands to the next run."""
 
     record: Record | None = None
     signals: tuple[tuple[str, dict[str, Any]], ...] = ()
@@ -35,7 +35,7 @@ class Carried(Value):
 
 
 @dataclass(eq=False)
-class Envelope:
+class QueuedCommand:
     """A command in the inbox. Once it has left, `revision` or `refusal` says how it fared."""
 
     name: str
@@ -49,14 +49,14 @@ class Envelope:
     """It was checked while work ran, and will take effect as `revision` once that work is reported."""
 
 
-class Desk:
+class CommandQueue:
     """Owns the record. Commands take effect one at a time, in the order in which they arrived."""
 
     def __init__(self) -> None:
         self._id, self._pin, self._max_turns = "", "", 0
         self.restored = False
         self.record = Record()
-        self.inbox: list[Envelope] = []
+        self.inbox: list[QueuedCommand] = []
         self.error: Fault | None = None
         self.holding = False
         """While work is done and its view delivered, commands wait, so that no result goes unreported."""
@@ -75,11 +75,11 @@ class Desk:
         """False in a run that the first release began, which must go on issuing that release's commands."""
         return self._loop is not None and self._loop._revision >= 2
 
-    def start(self, loop: Loop, id: str, pin: str, max_turns: int, carried: Carried) -> None:
+    def start(self, loop: Loop, id: str, pin: str, max_turns: int, carried: QueueState) -> None:
         """Take over from the previous run. Temporal has kept the signals that came before this."""
         self._loop, self._id, self._pin, self._max_turns = loop, id, pin, max_turns
         self.restored, self.record = carried.record is not None, carried.record or Record()
-        self.inbox = [Envelope(name, _COMMANDS[name](**command)) for name, command in carried.signals]
+        self.inbox = [QueuedCommand(name, _COMMANDS[name](**command)) for name, command in carried.signals]
         self.error, self._rejected = carried.error, carried.rejected
         self.admit()
         workflow.set_query_handler(STATE, self.state)
@@ -106,8 +106,8 @@ class Desk:
             rejected=self._rejected,
         )
 
-    def carried(self) -> Carried:
-        return Carried(
+    def carried(self) -> QueueState:
+        return QueueState(
             record=self.record if self.restored else None,
             signals=tuple((each.name, each.command.model_dump()) for each in self.inbox),
             rejected=self._rejected,
@@ -117,72 +117,72 @@ class Desk:
     def admit(self) -> None:
         """Apply or refuse the queued commands, up to the first that needs Memory's journal."""
         while self.inbox and self._can_decide(self.inbox[0]):
-            envelope = self.inbox.pop(0)
+            queued = self.inbox.pop(0)
             try:
-                record = self._applied(envelope, self.record, self._max_turns)
+                record = self._applied(queued, self.record, self._max_turns)
             except DittoError as refusal:
-                self._refuse(envelope, refusal)
+                self._refuse(queued, refusal)
             else:
-                self.record, self.error, envelope.revision = record, None, record.revision
+                self.record, self.error, queued.revision = record, None, record.revision
         if self.work is not None and self.record.stage == "ready":
             self._check_ahead(self.work)
 
-    def unchecked(self) -> Envelope | None:
+    def unchecked(self) -> QueuedCommand | None:
         """Give the first message in the inbox whose ID only Memory can check."""
         return next((each for each in self.inbox if self._needs_lookup(each, self.record)), None)
 
-    def drop(self, envelope: Envelope, refusal: DittoError) -> None:
-        self.inbox.remove(envelope)
-        self._refuse(envelope, refusal)
+    def drop(self, queued: QueuedCommand, refusal: DittoError) -> None:
+        self.inbox.remove(queued)
+        self._refuse(queued, refusal)
 
     def fail(self, error: DittoError) -> None:
         """Show why work has stopped. Unchecked updates hear of it, and signals stay, as nobody would resend them."""
         self.error = Fault(code=error.code, message=error.message)
-        for envelope in [each for each in self.inbox if each.is_update and not self._is_accepted(each)]:
-            self.drop(envelope, error)
+        for queued in [each for each in self.inbox if each.is_update and not self._is_accepted(each)]:
+            self.drop(queued, error)
 
     def _check_ahead(self, work: Work) -> None:
         """Try the inbox on a copy of the record. Only what will change it may interrupt the work."""
         record, is_certain = self.record, True
-        for envelope in list(self.inbox):
-            is_cancel = isinstance(envelope.command, Cancel)
-            is_certain = is_certain and not self._needs_lookup(envelope, record)
+        for queued in list(self.inbox):
+            is_cancel = isinstance(queued.command, Cancel)
+            is_certain = is_certain and not self._needs_lookup(queued, record)
             if not (is_certain or is_cancel):
                 continue
             try:
-                after = self._applied(envelope, record, self._max_turns - 1)  # The work's view takes a turn.
+                after = self._applied(queued, record, self._max_turns - 1)  # The work's view takes a turn.
             except DittoError as refusal:
-                self.drop(envelope, refusal)
+                self.drop(queued, refusal)
                 continue
-            envelope.revision, envelope.passed, envelope.looked_up = after.revision, True, True
+            queued.revision, queued.passed, queued.looked_up = after.revision, True, True
             if after is not record:
                 work.interrupt(CALLER_CANCELLED if is_cancel else SUPERSEDED)
             elif is_certain and (is_cancel or record is self.record):
-                self.inbox.remove(envelope)
+                self.inbox.remove(queued)
             record = after
 
-    def _is_accepted(self, envelope: Envelope) -> bool:
+    def _is_accepted(self, queued: QueuedCommand) -> bool:
         """Whether a queued command's sender can be told so. A message waits for work that is still wanted."""
         is_withdrawn = self.work is not None and self.work.withdrawn
-        return envelope.passed and (is_withdrawn or isinstance(envelope.command, Cancel))
+        return queued.passed and (is_withdrawn or isinstance(queued.command, Cancel))
 
-    def _needs_lookup(self, envelope: Envelope, record: Record) -> bool:
-        return protocol.needs_journal(record, envelope.command) and not envelope.looked_up
+    def _needs_lookup(self, queued: QueuedCommand, record: Record) -> bool:
+        return protocol.needs_journal(record, queued.command) and not queued.looked_up
 
-    def _can_decide(self, envelope: Envelope) -> bool:
-        return self.restored and not self.holding and not self._needs_lookup(envelope, self.record)
+    def _can_decide(self, queued: QueuedCommand) -> bool:
+        return self.restored and not self.holding and not self._needs_lookup(queued, self.record)
 
-    def _applied(self, envelope: Envelope, record: Record, max_turns: int) -> Record:
-        command = envelope.command
+    def _applied(self, queued: QueuedCommand, record: Record, max_turns: int) -> Record:
+        command = queued.command
         if isinstance(command, Cancel):
             verdict = cancellation(CALLER_CANCELLED, record.language)
             revision = record.revision if command.revision is None else command.revision
             return protocol.decide(record, self._id, revision, verdict, None)
         return protocol.apply(
-            record, command, max_turns=max_turns, now=workflow.now(), journaled=envelope.journaled
+            record, command, max_turns=max_turns, now=workflow.now(), journaled=queued.journaled
         )
 
-    def _open(self, name: str, args: Sequence[Any], *, is_update: bool) -> Envelope:
+    def _open(self, name: str, args: Sequence[Any], *, is_update: bool) -> QueuedCommand:
         """Make every check that can be made on arrival, changing nothing."""
         if len(args) > 1 or not all(isinstance(arg, dict) for arg in args):
             raise DittoError("INVALID_INPUT", f"{name} takes one JSON object.")
@@ -197,10 +197,10 @@ class Desk:
             ahead = [each for each in ahead if each.name == CANCEL]
         if len(ahead) >= _MAX_QUEUED and not isinstance(command, Resume):
             raise DittoError("BUSY", f"{_MAX_QUEUED} commands are waiting already. Send this one later.")
-        envelope = Envelope(name, command, is_update)
+        queued = QueuedCommand(name, command, is_update)
         if self.restored and not self.inbox and not protocol.needs_journal(self.record, command):
-            self._applied(envelope, self.record, self._max_turns)
-        return envelope
+            self._applied(queued, self.record, self._max_turns)
+        return queued
 
     def _require_room(self, command: Command) -> None:
         """Turn an update away before it takes the place of one that matters more."""
@@ -218,8 +218,8 @@ class Desk:
                 retryable=True,
             )
 
-    def _enqueue(self, envelope: Envelope) -> None:
-        self.inbox.append(envelope)
+    def _enqueue(self, queued: QueuedCommand) -> None:
+        self.inbox.append(queued)
         self.admit()
         if self.inbox:
             self.error = None  # Checking it needs the Loop, which thus tries again.
@@ -242,28 +242,28 @@ class Desk:
         if not self._pin:
             await workflow.wait_condition(lambda: bool(self._pin))
         try:
-            envelope = self._open(name, args, is_update=True)
+            queued = self._open(name, args, is_update=True)
         except DittoError:
             self.spoiled = True
             raise
-        command = envelope.command
+        command = queued.command
         if name == CANCEL and self.is_revised and self._in_flight > _ROOM_TO_CANCEL:
-            envelope.is_update = False  # With no room to wait, it is as good as a signal.
-            self._enqueue(envelope)
+            queued.is_update = False  # With no room to wait, it is as good as a signal.
+            self._enqueue(queued)
             return self.state()
         if isinstance(command, Resume):
             self.error = None
             await workflow.wait_condition(lambda: self.error is not None or self._is_open(command))
             revision = self.record.revision if command.revision is None else command.revision
         else:
-            self._enqueue(envelope)
-            await workflow.wait_condition(lambda: envelope not in self.inbox or self._is_accepted(envelope))
-            if envelope.refusal is not None:
-                raise envelope.refusal
-            revision, envelope.is_update = envelope.revision, False
+            self._enqueue(queued)
+            await workflow.wait_condition(lambda: queued not in self.inbox or self._is_accepted(queued))
+            if queued.refusal is not None:
+                raise queued.refusal
+            revision, queued.is_update = queued.revision, False
         if command.wait:
             await workflow.wait_condition(lambda: self.error is not None or self._has_ended(revision))
-        elif name == CANCEL and envelope in self.inbox and self.work is not None and self.work.withdrawn:
+        elif name == CANCEL and queued in self.inbox and self.work is not None and self.work.withdrawn:
             # Its view comes when the running nodes have finished, but how it ends is certain.
             return self.state().model_copy(update={"status": "cancelled", "reason": CALLER_CANCELLED})
         return self.state()
@@ -288,20 +288,20 @@ class Desk:
                 values = [workflow.payload_converter().from_payload(arg.payload) for arg in args]
             except Exception:
                 raise DittoError("INVALID_INPUT", f"The argument of {name} is not JSON.") from None
-            envelope = self._open(name, values, is_update=False)
+            queued = self._open(name, values, is_update=False)
         except DittoError as refusal:
             self._reject(name, values[0] if values else None, refusal)
             return
-        if isinstance(envelope.command, Resume):
+        if isinstance(queued.command, Resume):
             self.error = None
         else:
-            self._enqueue(envelope)
+            self._enqueue(queued)
 
-    def _refuse(self, envelope: Envelope, refusal: DittoError) -> None:
-        if envelope.is_update:
-            envelope.refusal, self.spoiled = refusal, True
+    def _refuse(self, queued: QueuedCommand, refusal: DittoError) -> None:
+        if queued.is_update:
+            queued.refusal, self.spoiled = refusal, True
         else:
-            self._reject(envelope.name, dict(envelope.command), refusal)
+            self._reject(queued.name, dict(queued.command), refusal)
 
     def _reject(self, name: str, payload: object, refusal: DittoError) -> None:
         id = payload.get("message_id") if isinstance(payload, dict) else None
