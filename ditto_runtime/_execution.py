@@ -22,6 +22,8 @@ from ._values import Envelope
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=6)
 """How long a dead worker can hold an activity. Model calls and tools have their own time limits."""
+SHUTDOWN_GRACE = timedelta(seconds=30)
+"""A worker that has this very object was given no drain time, and lets started effects outlast it."""
 _LOCAL_TIMEOUT = timedelta(minutes=2)
 _LOCAL_RETRIES = RetryPolicy(timedelta(seconds=0.25), 2, timedelta(seconds=5), maximum_attempts=7)
 _ACTIVITY_TIMEOUT = timedelta(hours=25)

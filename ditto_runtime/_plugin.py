@@ -14,7 +14,7 @@ from ._admission import admit
 from ._components import Components, workflow_type
 from ._converter import holds_bytes, with_our_payloads
 from ._errors import DittoError
-from ._execution import as_fault
+from ._execution import SHUTDOWN_GRACE, as_fault
 from ._loop import Halt, Run
 from ._nodes import within_limit
 from ._renewal import Renewal
@@ -22,8 +22,6 @@ from ._revisions import WorkerTooOld
 from ._runners import adapt_runner
 from ._task import Stopped, Task, task_type
 
-SHUTDOWN_GRACE = timedelta(seconds=30)
-"""A worker that has this very object was given no drain time, and lets started effects outlast it."""
 # Worker options that decide how soon a dead worker's tasks move on: (Temporal's default, ours).
 _RECOVERY = {
     "sticky_queue_schedule_to_start_timeout": (timedelta(seconds=10), timedelta(seconds=1)),

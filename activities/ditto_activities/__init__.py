@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ditto_runtime._lazy import lazy_names
+from ditto_runtime._internal import lazy_names
 
 if TYPE_CHECKING:
     from ._engine._settings import McpServer, ModelProfile, Settings

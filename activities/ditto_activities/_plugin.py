@@ -9,9 +9,7 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import WorkerConfig
 
 from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
-from ditto_runtime._components import Components
-from ditto_runtime._plugin import SHUTDOWN_GRACE
-from ditto_runtime._runs import inherit_id
+from ditto_runtime._internal import SHUTDOWN_GRACE, Components, inherit_id
 
 from ._engine._scratch import Scratch
 from ._engine._services import Services

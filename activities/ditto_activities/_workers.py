@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
 from ditto_runtime import DittoError
-from ditto_runtime._plugin import SHUTDOWN_GRACE
+from ditto_runtime._internal import SHUTDOWN_GRACE
 
 from ._engine._redaction import describe
 from ._engine.operations._labels import Labelling

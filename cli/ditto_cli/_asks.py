@@ -4,7 +4,7 @@ import json
 
 from ditto_activities import Settings, Stores
 from ditto_runtime import Approval, Artifact
-from ditto_runtime._ask_text import ARGUMENT_BYTES, clipped, escaped, size
+from ditto_runtime._internal import ARGUMENT_BYTES, clipped, escaped, size
 
 from ._lines import Line
 from ._output import dittoctl

@@ -1,17 +1,15 @@
 """Connects a command to Temporal."""
 
-import functools
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
-from temporalio.runtime import Runtime, TelemetryConfig
-
 from ditto_activities import Settings
-from ditto_dev._connection import Connection, connect
+from ditto_dev._internal import Connection, connect
 from ditto_runtime import TaskHandle
 
-from ._output import Output, debugging
+from ._output import Output
+from ._sdk_log import silence_temporal
 
 
 @asynccontextmanager
@@ -34,11 +32,3 @@ def standing_worker_hints(task_queue: str) -> dict[str, str]:
         **dict.fromkeys(("MODEL_NOT_CONFIGURED", "PROVIDER_NOT_FOUND", "MCP_SERVER_NOT_FOUND"), where),
         "TOOL_NOT_FOUND": "With `dittoctl dev` or `dittoctl worker`, restart it and name the file with --load.",
     }
-
-
-@functools.cache
-def silence_temporal() -> None:
-    """Keep the log of the SDK's core, which bypasses `logging`, off the terminal. A runtime set earlier wins."""
-    if not debugging():
-        with suppress(RuntimeError):
-            Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=None)))

@@ -4,13 +4,17 @@ import asyncio
 from typing import Literal, NamedTuple
 
 from ditto_activities import Settings, Stores
-from ditto_activities._engine._programs import locate_program
-from ditto_activities._engine._redaction import describe
-from ditto_activities._engine.context._redis import Hashes
-from ditto_activities._engine.models._endpoint import find_endpoint
-from ditto_activities._engine.operations._temporal import connect_temporal, has_poller, temporal_config
-from ditto_activities._engine.stores._database import STORE_TABLE
-from ditto_activities._sandbox import Sandbox
+from ditto_activities._internal import (
+    STORE_TABLE,
+    Hashes,
+    Sandbox,
+    connect_temporal,
+    describe,
+    find_endpoint,
+    has_poller,
+    locate_program,
+    temporal_config,
+)
 from ditto_runtime import DittoError
 
 Finding = tuple[Literal["ok", "warning", "failed"], str]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from temporalio.service import RPCError
 
 from ditto_runtime import DittoError
-from ditto_runtime._error_codes import lookup
+from ditto_runtime._internal import lookup
 
 
 def describe(error: BaseException, hints: Mapping[str, str]) -> tuple[str, str, int, str] | None:

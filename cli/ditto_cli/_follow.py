@@ -12,9 +12,7 @@ from typing import Any, TypeVar
 from temporalio.client import Client
 
 from ditto_activities import Settings
-from ditto_activities._engine.operations._blocked import find_block
-from ditto_activities._engine.operations._waits import describe_wait, find_waits
-from ditto_activities._publishing._findings import counted
+from ditto_activities._internal import counted, describe_wait, find_block, find_waits
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
 from ._asks import describe_ask, in_full, is_clipped

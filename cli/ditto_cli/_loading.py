@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TypeVar
 
 from ditto_runtime import DittoError
-from ditto_runtime._components import Components
+from ditto_runtime._internal import Components
 
 T = TypeVar("T")
 

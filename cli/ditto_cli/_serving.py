@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ditto_activities import WorkerPlugin
-from ditto_activities._engine.operations._blocked import why_it_fails
-from ditto_activities._sandbox._access import new_sandbox
-from ditto_dev._connection import Connection
-from ditto_dev._embedded import run_worker
+from ditto_activities._internal import new_sandbox, why_it_fails
+from ditto_dev._internal import Connection, run_worker
 
 from ._options import Payload
 from ._output import Output, debugging

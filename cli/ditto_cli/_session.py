@@ -6,28 +6,21 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ditto_activities import Settings, Stores
-from ditto_dev._connection import Connection, has_standing_worker, own_queue, with_defaults
+from ditto_activities import _internal as activities
+from ditto_dev import _internal as dev
+from ditto_dev._internal import Connection, has_standing_worker, own_queue, with_defaults
 from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, TaskStopped
 
 from ._connect import cancelling, connected, standing_worker_hints
 from ._errors import Done
 from ._follow import CatchUp, follow
-from ._lazy import LazyModule
 from ._options import TaskFlags
 from ._output import Output, dittoctl
 from ._presenter import Presenter, ResultContext
 from ._results import default_folder
-
-if TYPE_CHECKING:
-    from ditto_activities._engine.models import _endpoint
-    from ditto_dev import _embedded, _scripted
-else:
-    _endpoint = LazyModule("ditto_activities._engine.models._endpoint")
-    _embedded = LazyModule("ditto_dev._embedded")
-    _scripted = LazyModule("ditto_dev._scripted")
 
 _SCRIPTED = "The model is scripted: its replies were written in advance. Everything else is real."
 
@@ -117,7 +110,7 @@ async def task_session(
     flags: TaskFlags,
     *components: object,
     needs_model: bool = True,
-    script: "_scripted.Script | None" = None,
+    script: "dev.Script | None" = None,
     own_worker: bool = False,
     settings: Settings | None = None,
     presenters: Sequence[Presenter] = (),
@@ -141,9 +134,7 @@ async def task_session(
     async with AsyncExitStack() as held:
         scripted = script is not None and (flags.model or settings.model) in (None, "scripted")
         if script is not None and scripted:
-            settings = settings.model_copy(
-                update=held.enter_context(_scripted.ScriptedModel(script)).settings
-            )
+            settings = settings.model_copy(update=held.enter_context(dev.ScriptedModel(script)).settings)
         elif own and needs_model:
             _check_model(settings, flags.model)
         out.note(f"Task {flags.id}", "bold")
@@ -164,7 +155,7 @@ async def task_session(
             own = not flags.detach and (queue == own_queue(flags.tenant, flags.id) or abandoned)
         if own:
             connection = replace(connection, settings=with_defaults(connection.settings, hand_on_seconds=0))
-            stores = await held.enter_async_context(_embedded.serve(connection, queue, *components))
+            stores = await held.enter_async_context(dev.serve(connection, queue, *components))
         else:
             stores = await held.enter_async_context(await Stores.open(connection.settings))
             out.hints |= standing_worker_hints(queue)
@@ -184,10 +175,10 @@ def _check_model(settings: Settings, name: str | None) -> None:
     """Raise, saying how to configure one, unless the settings describe the model. Nothing is sent."""
     if (name or settings.model) == "scripted" and "scripted" not in settings.models:
         try:
-            _endpoint.find_endpoint(settings.model_copy(update={"model": None}), None)
+            activities.find_endpoint(settings.model_copy(update={"model": None}), None)
         except DittoError as error:
             raise DittoError(error.code, f"Only demos have a scripted model. {error.message}") from None
-    _endpoint.find_endpoint(settings, name)
+    activities.find_endpoint(settings, name)
 
 
 async def _running(handle: TaskHandle[Any]) -> TaskInfo | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ditto_activities._publishing._findings import counted
+from ditto_activities._internal import counted
 from ditto_runtime import Stage
 
 from ._lines import Part

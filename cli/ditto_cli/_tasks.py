@@ -9,12 +9,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from ditto_activities._engine.operations._blocked import find_block
-from ditto_activities._engine.operations._encryption import refuse_missing_key
-from ditto_dev._connection import Connection, own_queue
+from ditto_activities._internal import find_block, refuse_missing_key
+from ditto_dev._internal import Connection, own_queue
 from ditto_runtime import Ditto, DittoError, Progress, TaskHandle, TaskInfo
-from ditto_runtime._approvals import APPROVE, DENY
-from ditto_runtime._gates import Answer
+from ditto_runtime._internal import APPROVE, DENY, Answer
 
 from ._connect import connected
 from ._families import presenters

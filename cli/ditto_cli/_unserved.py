@@ -10,12 +10,9 @@ from temporalio.client import Client
 from temporalio.common import RawValue
 from temporalio.worker import Worker
 
-from ditto_activities._engine.operations._replay import replay_progress
-from ditto_activities._families import FAMILIES, bundled_loop
+from ditto_activities._internal import FAMILIES, bundled_loop, replay_progress
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle, TaskInfo
-from ditto_runtime._approvals import APPROVE, DENY
-from ditto_runtime._components import Components
-from ditto_runtime._gates import Answer
+from ditto_runtime._internal import APPROVE, DENY, Answer, Components
 
 
 @activity.defn(dynamic=True)

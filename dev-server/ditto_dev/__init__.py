@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from ditto_runtime._lazy import lazy_names
+from ditto_runtime._internal import lazy_names
 
 if TYPE_CHECKING:
-    from ditto_activities._engine.operations._replay import save_histories
+    from ditto_activities._internal import save_histories
 
     from ._embedded import Embedded, embedded
     from ._kit._crashes import CrashReport, check_crashes

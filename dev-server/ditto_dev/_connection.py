@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from temporalio.client import Client
 
 from ditto_activities import Settings
-from ditto_activities._engine.operations._temporal import connect_temporal, has_poller, temporal_config
+from ditto_activities._internal import connect_temporal, has_poller, temporal_config
 
 from ._stack import Stack
 

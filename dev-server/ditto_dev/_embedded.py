@@ -10,10 +10,9 @@ from typing import Any, TypedDict, Unpack
 from temporalio.client import Client
 
 from ditto_activities import Settings, Stores, WorkerPlugin
-from ditto_activities._engine._services import Services
-from ditto_activities._workers import new_worker
+from ditto_activities._internal import Services, new_worker
 from ditto_runtime import Artifacts, Ditto, MemoryStore, OutputSink, digest
-from ditto_runtime._components import Components
+from ditto_runtime._internal import Components
 
 from ._connection import Connection, connect, with_defaults
 from ._scripted import ScriptedModel

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from ditto_activities._engine.operations._replay import replay_histories
-from ditto_activities._families import FAMILIES
+from ditto_activities._internal import FAMILIES, replay_histories
 
 
 async def replay(path: str | os.PathLike[str], *components: object) -> list[Path]:

@@ -14,7 +14,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from ditto_runtime._messages import ToolCall
+from ditto_runtime import ToolCall
 
 
 @dataclass(frozen=True)

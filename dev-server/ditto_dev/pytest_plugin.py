@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from ditto_activities import Settings
-from ditto_activities._engine._settings import environment
-from ditto_activities._engine.operations._temporal import temporal_config
+from ditto_activities._internal import environment, temporal_config
 
 from ._embedded import Embedded, embedded
 from ._scripted import ScriptedModel

@@ -30,7 +30,7 @@ class TallyLoop:
 """
 FAMILY = """
 from ditto_activities import export_files
-from ditto_activities._family import Family
+from ditto_activities._families._family import Family
 from ditto_activities._publishing._manifest import MANIFEST, REPORT, manifest
 from ditto_activities._publishing._verify import ReportCheck
 from ditto_cli._presenter import Presenter, ResultView, StepName

@@ -13,7 +13,7 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
-from ditto_runtime._retries import RetryState, Wait
+from ditto_runtime._internal import RetryState, Wait
 
 from ._retries import Limits, after_failure, handed_on_since
 

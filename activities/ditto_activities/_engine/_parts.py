@@ -1,7 +1,7 @@
 """Moves text between messages and the artifact store."""
 
 from ditto_runtime import Artifact, Artifacts
-from ditto_runtime._messages import Part
+from ditto_runtime._internal import Part
 
 INLINE_BYTES = 2048
 """The most text that a result by reference puts in history."""

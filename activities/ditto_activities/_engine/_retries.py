@@ -10,9 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 
 from ditto_runtime import DittoError, NodePolicy
-from ditto_runtime._error_codes import lookup
-from ditto_runtime._nodes import SAMPLE
-from ditto_runtime._retries import RetryState, Wait
+from ditto_runtime._internal import SAMPLE, RetryState, Wait, lookup
 
 from ._settings import Settings
 

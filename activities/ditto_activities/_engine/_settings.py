@@ -27,8 +27,8 @@ from pydantic import (
     model_validator,
 )
 
-from ditto_runtime import NodePolicy
-from ditto_runtime._errors import DittoError, explain_invalid
+from ditto_runtime import DittoError, NodePolicy
+from ditto_runtime._internal import explain_invalid
 
 from ._sandbox_settings import SandboxSettings
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ditto_runtime._components import Components
+from ditto_runtime._internal import Components
 
 from .._publishing._findings import ReportVerification
 from .._publishing._verify import verify_folder

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ditto_runtime import Artifacts, DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 from ditto_workflows import File
 
 from ._integrity import file_sha256

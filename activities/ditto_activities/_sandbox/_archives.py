@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 
 from .._engine._sandbox_settings import MB
 from ._job import Job

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 
 from .._engine._sandbox_settings import MB, SandboxSettings
 from ._archives import CollectLimitExceeded, pack, unpack

@@ -88,7 +88,7 @@ async def chat(
     interactive = not (is_turn or cancel or out.json) and sys.stdin.isatty()
 
     from ditto_activities import Settings, Stores
-    from ditto_activities._families.conversation._folder import read_opening
+    from ditto_activities._internal import read_opening
     from ditto_workflows.conversation import State
     from ditto_workflows.release import RELEASE
 

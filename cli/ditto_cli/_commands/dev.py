@@ -11,7 +11,7 @@ from .._output import Output
 async def dev(out: Output, load: tuple[str, ...]) -> None:
     """Run the embedded stack, its web UI and a worker until Ctrl-C."""
     from ditto_activities import Settings
-    from ditto_activities._engine.operations._temporal import temporal_config
+    from ditto_activities._internal import temporal_config
 
     from .._connect import connected
     from .._loading import load_modules

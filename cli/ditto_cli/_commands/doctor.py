@@ -7,8 +7,8 @@ from .._output import Output
 @command("doctor")
 async def doctor(out: Output) -> Payload:
     """Check what is configured. It installs nothing, and sends nothing to the model."""
-    from .._connect import silence_temporal
     from .._doctor import diagnose
+    from .._sdk_log import silence_temporal
 
     silence_temporal()
     checks = await diagnose()

@@ -22,7 +22,7 @@ async def history(out: Output, id: str, tenant: str, folder: Path) -> Payload:
 
     Each run is one file, children included.
     """
-    from ditto_activities._engine.operations._replay import save_histories
+    from ditto_activities._internal import save_histories
 
     from .._tasks import existing
     from .._unserved import find_loop

@@ -27,12 +27,12 @@ def _age(ctx: click.Context, param: click.Parameter, text: str) -> timedelta:
 async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str | None) -> Payload:
     """Remove finished tasks' data for good. Their IDs cannot be used again."""
     from ditto_activities import Stores
-    from ditto_activities._engine.operations import _prune
+    from ditto_activities._internal import prune as prune_tasks
 
     from .._connect import connected
 
     async with connected(out) as connection, await Stores.open(connection.settings) as stores:
-        found = await _prune.prune(connection.client, stores, older_than, tenant=tenant, dry_run=dry_run)
+        found = await prune_tasks(connection.client, stores, older_than, tenant=tenant, dry_run=dry_run)
     out.say("A dry run. This would be removed:" if dry_run else "Removed:")
     out.table(
         ["Tenant", "Tasks", "Memory records", "Artifacts", "Artifact bytes"],

@@ -9,7 +9,7 @@ from .._output import Output, dittoctl
 async def receipts(out: Output, id: str, tenant: str) -> Payload:
     """Show what is known about each effect of a task."""
     from ditto_activities import Stores
-    from ditto_activities._engine.stores._claims import has_begun, has_tasks
+    from ditto_activities._internal import has_begun, has_tasks
 
     from .._tasks import no_task
 

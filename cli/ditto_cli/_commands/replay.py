@@ -13,11 +13,10 @@ from .._output import Output
 @load_option
 async def replay(out: Output, path: Path, load: tuple[str, ...]) -> Payload:
     """Check that today's code matches saved histories. It needs no server."""
-    from ditto_activities._engine.operations._replay import replay_histories
-    from ditto_activities._families import FAMILIES
+    from ditto_activities._internal import FAMILIES, replay_histories
 
-    from .._connect import silence_temporal
     from .._loading import load_modules
+    from .._sdk_log import silence_temporal
 
     silence_temporal()
     files = await replay_histories(path, FAMILIES, *load_modules(load))

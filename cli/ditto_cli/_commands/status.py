@@ -12,8 +12,7 @@ from .._output import Output
 @task_argument
 async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full: bool) -> Payload:
     """Show a task's status, its stages, and the asks and outages that it waits for."""
-    from ditto_activities._engine.operations._blocked import find_block
-    from ditto_activities._engine.operations._waits import describe_wait, find_waits
+    from ditto_activities._internal import describe_wait, find_block, find_waits
     from ditto_runtime import DittoError
 
     from .._asks import describe_ask, in_full

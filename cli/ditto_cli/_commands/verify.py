@@ -22,9 +22,7 @@ async def verify(out: Output, folder: Path, sources: tuple[Path, ...], load: tup
     lines and reruns the SQL.
     The exit code is 1 on a mismatch, and 2 if DIR holds no report.
     """
-    from ditto_activities._families import FAMILIES
-    from ditto_activities._family import Family
-    from ditto_activities._publishing._verify import verify_folder
+    from ditto_activities._internal import FAMILIES, Family, verify_folder
 
     from .._loading import defined_in, load_modules
 

@@ -88,9 +88,13 @@ async def worker(
     from datetime import timedelta
 
     from ditto_activities import Settings, WorkerPlugin
-    from ditto_activities._engine.operations._telemetry import observe_process
-    from ditto_activities._engine.operations._temporal import connect_temporal, temporal_config
-    from ditto_activities._workers import Queue, run_queues
+    from ditto_activities._internal import (
+        Queue,
+        connect_temporal,
+        observe_process,
+        run_queues,
+        temporal_config,
+    )
 
     from .._loading import load_modules
 

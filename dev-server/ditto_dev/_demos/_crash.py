@@ -24,7 +24,7 @@ from ditto_runtime import (
     graph,
     tool,
 )
-from ditto_runtime._tool import Effect
+from ditto_runtime._internal import Effect
 
 SCENARIOS: tuple[Effect, ...] = ("reconcilable", "idempotent", "once")
 

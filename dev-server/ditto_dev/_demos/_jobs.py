@@ -7,7 +7,7 @@ from typing import Any
 
 from ditto_workflows.jobs import JobRequest
 
-from .._job_service import SCENARIOS as SERVICE_SCENARIOS
+from .._job_service import JOB_SCENARIOS as SERVICE_SCENARIOS
 from .._job_service import JobService
 
 _USUAL: dict[str, Any] = {
@@ -20,7 +20,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "inspect": {"mode": "inspect"},
     "chinese": {"goal": "查明导出任务失败的原因，在允许时恢复它，并报告总额。"},
 }
-SCENARIOS = tuple(dict.fromkeys([*SERVICE_SCENARIOS, *_CHANGES]))
+JOB_SCENARIOS = tuple(dict.fromkeys([*SERVICE_SCENARIOS, *_CHANGES]))
 
 
 @contextmanager

@@ -14,9 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from ditto_activities import Settings
 from ditto_runtime import DittoError, TaskHandle
-from ditto_runtime._nodes import SAMPLE
-from ditto_runtime._task import Layout
-from ditto_runtime._values import canonical_json
+from ditto_runtime._internal import SAMPLE, Layout, canonical_json
 
 from .._connection import connect
 from .._embedded import Embedded, WorkerOptions

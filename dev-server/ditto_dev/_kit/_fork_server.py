@@ -16,8 +16,8 @@ import traceback
 from contextlib import suppress
 from typing import NoReturn
 
-from ditto_activities._families import FAMILIES
-from ditto_runtime._components import Components
+from ditto_activities._internal import FAMILIES
+from ditto_runtime._internal import Components
 
 from ._worker import tell, work
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from temporalio import activity, worker
 
-from ditto_activities._engine.effects._registry import Registry
+from ditto_activities._internal import Registry
 from ditto_runtime import Tool, ToolContext, ToolOutput
 
 When = Literal["before", "before_effect", "after_effect", "after"]

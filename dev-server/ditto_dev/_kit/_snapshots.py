@@ -10,8 +10,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from ditto_runtime import FunctionTool, Graph, Tool
-from ditto_runtime._components import Components
-from ditto_runtime._task import task_type
+from ditto_runtime._internal import Components, task_type
 
 from .._scripted import ScriptedRequest
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
-from ditto_activities._engine._programs import find_program
+from ditto_activities._internal import find_program
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 
 from ._folder import Folder, State, born, end_orphans, try_lock
 from ._servers import LOOPBACK, RECIPES

@@ -23,7 +23,7 @@ from ditto_runtime import (
     Value,
     digest,
 )
-from ditto_runtime._error_codes import lookup
+from ditto_runtime._internal import lookup
 
 from . import _graphs as graphs
 from ._contracts import Closed, Closing, Ending, Rules

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from ditto_runtime import Artifact, ContextRef, DittoError, Loop, Message, Sample, Stored, Task, ToolContract
-from ditto_runtime._error_codes import lookup
+from ditto_runtime._internal import lookup
 
 from .. import _stages as stages
 from .._stages import ToolName

@@ -8,7 +8,7 @@ from pydantic import JsonValue, ValidationError
 from temporalio import exceptions, workflow
 
 from ditto_runtime import ContextRef, DittoError, Loop, MemoryDraft, Task
-from ditto_runtime._error_codes import lookup
+from ditto_runtime._internal import lookup
 
 from .. import _stages as stages
 from . import _graphs as graphs

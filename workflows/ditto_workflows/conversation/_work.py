@@ -7,7 +7,7 @@ from typing import Any
 from temporalio import exceptions, workflow
 
 from ditto_runtime import DittoError, Graph, Loop
-from ditto_runtime._approvals import WITHDRAW
+from ditto_runtime._internal import WITHDRAW
 
 from ._definition import ApplicationDefinition
 from ._request import Blocked, CheckedRequest, Done

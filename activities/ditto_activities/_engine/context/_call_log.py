@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue
 
 from ditto_runtime import ContextItem, Message, ToolCall
-from ditto_runtime._messages import Part
+from ditto_runtime._internal import Part
 
 SOURCE = "CONTEXT.COMPRESS"
 

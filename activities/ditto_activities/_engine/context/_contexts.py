@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from pydantic import Field, JsonValue
 
 from ditto_runtime import ContextItem, ContextRef, DittoError, MemoryStore, Message, Value, digest
-from ditto_runtime._messages import Part
-from ditto_runtime._nodes import Step
+from ditto_runtime._internal import Part, Step
 
 from .._cache import SizedCache
 from .._settings import Settings

@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from ditto_runtime import Approval, Artifact, Artifacts, Ask, Tool, Value, digest
-from ditto_runtime._ask_text import ARGUMENT_BYTES, clipped, clipped_text, escaped, size
-from ditto_runtime._gates import Resolution
-from ditto_runtime._nodes import Step
-from ditto_runtime._tool import Prepared
-from ditto_runtime._tool_output import json_text
+from ditto_runtime._internal import (
+    ARGUMENT_BYTES,
+    Prepared,
+    Resolution,
+    Step,
+    clipped,
+    clipped_text,
+    escaped,
+    json_text,
+    size,
+)
 
 from ..stores._memos import Memos
 

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from ditto_runtime import Absent, Applied, DittoError, Tool, ToolContext, ToolError, digest
-from ditto_runtime._nodes import Step
-from ditto_runtime._values import whole_numbers
+from ditto_runtime._internal import Step, whole_numbers
 
 from .._attempts import Attempt
 from .._background import Background

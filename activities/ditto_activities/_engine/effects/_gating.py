@@ -28,10 +28,15 @@ from ditto_runtime import (
     ToolError,
     digest,
 )
-from ditto_runtime._gates import Resolution, Verdict
-from ditto_runtime._nodes import Step, ToolRequest
-from ditto_runtime._tool import Prepared
-from ditto_runtime._values import fnv_digest, whole_numbers
+from ditto_runtime._internal import (
+    Prepared,
+    Resolution,
+    Step,
+    ToolRequest,
+    Verdict,
+    fnv_digest,
+    whole_numbers,
+)
 
 from ..stores._bundle import Stores
 from ..stores._grants import Grant

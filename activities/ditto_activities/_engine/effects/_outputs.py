@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ditto_runtime import Artifact, Artifacts, ToolError, ToolOutput
-from ditto_runtime._messages import Part
-from ditto_runtime._nodes import PAYLOAD_LIMIT
-from ditto_runtime._tool_output import json_text
+from ditto_runtime._internal import PAYLOAD_LIMIT, Part, json_text
 
 from .._parts import INLINE_BYTES, by_reference, read_text
 from ..stores._receipts import Settled

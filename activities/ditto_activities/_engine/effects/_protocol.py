@@ -21,7 +21,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ditto_runtime._nodes import key_digest
+from ditto_runtime._internal import key_digest
 
 from ..stores._receipts import Receipt, Settled
 

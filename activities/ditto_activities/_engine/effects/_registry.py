@@ -6,8 +6,7 @@ from difflib import get_close_matches
 from typing import Any, get_args
 
 from ditto_runtime import DittoError, FunctionTool, Tool, ToolError, ToolSchema, digest
-from ditto_runtime._tool import Effect
-from ditto_runtime._values import canonical_json
+from ditto_runtime._internal import Effect, canonical_json
 
 from .._json_schema import Schema
 from ..models._json import TOO_DEEP, nests_too_deeply

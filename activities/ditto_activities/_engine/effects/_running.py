@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from ditto_runtime import DittoError, ToolError
-from ditto_runtime._tool_threads import THREADS
+from ditto_runtime._internal import THREADS
 
 from .._redaction import describe
 

@@ -16,9 +16,7 @@ from ditto_runtime import (
     ToolSchema,
     digest,
 )
-from ditto_runtime._decisions import McpTool
-from ditto_runtime._messages import Part
-from ditto_runtime._tool_output import ToolErrorKind, json_text
+from ditto_runtime._internal import McpTool, Part, ToolErrorKind, json_text
 
 from .._json_schema import Schema
 from ._connections import Connections

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ditto_runtime._messages import Message, Usage
+from ditto_runtime import Message, Usage
 
 from ._dialect import Dialect
 from ._endpoint import Endpoint

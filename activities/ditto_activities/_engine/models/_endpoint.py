@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from ditto_runtime._errors import DittoError
+from ditto_runtime import DittoError
 
 from .._settings import ModelProfile, Settings, environment
 

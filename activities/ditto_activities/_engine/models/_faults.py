@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from ditto_runtime._errors import DittoError
+from ditto_runtime import DittoError
 
 from ._endpoint import Endpoint
 from ._json import dump

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ditto_runtime._errors import DittoError
-from ditto_runtime._messages import FinishReason, Generation, Message, ToolCall, ToolSchema, Usage
-from ditto_runtime._values import Artifact
+from ditto_runtime import Artifact, DittoError, Generation, Message, ToolCall, ToolSchema, Usage
+from ditto_runtime._internal import FinishReason
 
 
 @dataclass(frozen=True)

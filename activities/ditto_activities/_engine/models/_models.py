@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from ditto_runtime._errors import DittoError
+from ditto_runtime import DittoError
 
 from .._settings import ModelProfile, Settings
 from . import _anthropic, _openai

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from ditto_runtime._errors import DittoError
-from ditto_runtime._messages import Message, Usage
-from ditto_runtime._values import Artifact
+from ditto_runtime import Artifact, DittoError, Message, Usage
 
 from ._dialect import Dialect
 from ._endpoint import Endpoint

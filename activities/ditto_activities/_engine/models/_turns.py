@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ditto_runtime._errors import DittoError
-from ditto_runtime._messages import Message, ToolCall
-from ditto_runtime._values import digest
+from ditto_runtime import DittoError, Message, ToolCall, digest
 
 from ._decimals import with_exact_decimals
 from ._endpoint import Endpoint

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ditto_runtime import _nodes as nodes
+from ditto_runtime._internal import nodes
 
 from .._services import Services
 from . import _claim, _context, _decide, _interaction, _mcp, _memory, _sample

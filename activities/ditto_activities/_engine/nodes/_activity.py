@@ -10,10 +10,18 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationErrorCategory
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
-from ditto_runtime._nodes import HAND_ON, SAMPLE, Node, Step, ToolRequest, payload_size
-from ditto_runtime._pacing import LOCAL_RESULT_BYTES
-from ditto_runtime._revisions import REVISION, WorkerTooOld
+from ditto_runtime._internal import (
+    HAND_ON,
+    LOCAL_RESULT_BYTES,
+    REVISION,
+    SAMPLE,
+    Node,
+    Step,
+    ToolRequest,
+    WorkerTooOld,
+    disk_full,
+    payload_size,
+)
 
 from .._attempts import Attempt
 from .._redaction import describe

@@ -9,9 +9,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
-from ditto_runtime._nodes import ClaimRequest, Step
-from ditto_runtime._revisions import REVISION
-from ditto_runtime._task import Claim, conflict
+from ditto_runtime._internal import REVISION, Claim, ClaimRequest, Step, conflict
 
 from .._services import Services
 from ..stores._claims import has_begun

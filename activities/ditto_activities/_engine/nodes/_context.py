@@ -1,7 +1,7 @@
 """The CONTEXT nodes."""
 
 from ditto_runtime import Artifacts, ContextItem, ContextRef, Selection
-from ditto_runtime._nodes import ChangeRequest, CompressRequest, Loaded, LoadRequest, SelectRequest, Step
+from ditto_runtime._internal import ChangeRequest, CompressRequest, Loaded, LoadRequest, SelectRequest, Step
 
 from .._parts import is_image, read_text
 from .._services import Services

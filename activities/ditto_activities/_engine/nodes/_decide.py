@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ditto_runtime import Action, Catalog, ContextItem, Decision, DittoError, Message, digest
-from ditto_runtime._nodes import DecideRequest, Step
-from ditto_runtime._tool_output import json_text
+from ditto_runtime._internal import DecideRequest, Step, json_text
 
 from .._json_schema import Schema
 from .._parts import by_reference

@@ -12,8 +12,7 @@ from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
-from ditto_runtime._nodes import TASK_CLAIM
-from ditto_runtime._task import Claim
+from ditto_runtime._internal import TASK_CLAIM, Claim
 
 _RPC_TIMEOUT = timedelta(seconds=10)
 _INDEXING_DELAYS = (0.01, 0.05, 0.2, 0.5, 1, 1)

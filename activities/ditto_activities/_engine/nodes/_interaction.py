@@ -1,9 +1,7 @@
 """INTERACTION.ACT.TOOL, INTERACTION.OBSERVE and INTERACTION.OUTPUT."""
 
 from ditto_runtime import Delivery, DeliveryReceipt, DittoError, MemoryDraft, Message
-from ditto_runtime._messages import Part
-from ditto_runtime._nodes import ObserveRequest, Step
-from ditto_runtime._observation import observation, text_bytes
+from ditto_runtime._internal import ObserveRequest, Part, Step, observation, text_bytes
 
 from .._parts import by_reference, read_text
 from .._services import Services

@@ -3,9 +3,7 @@
 import copy
 
 from ditto_runtime import Catalog, DittoError, Stored, ToolSchema, digest
-from ditto_runtime._decisions import McpTool
-from ditto_runtime._nodes import DiscoverRequest, InvokeRequest, Step
-from ditto_runtime._tool_output import Dispatched
+from ditto_runtime._internal import DiscoverRequest, Dispatched, InvokeRequest, McpTool, Step
 
 from .._attempts import Attempt
 from .._services import Services

@@ -1,7 +1,14 @@
 """The MEMORY nodes. An empty list skips the store."""
 
 from ditto_runtime import MemoryHit, MemoryPage, MemoryQuery, MemoryRecord, MemorySearch, digest
-from ditto_runtime._nodes import MEMORY_UPDATE, DeleteRequest, GetRequest, Step, UpdateRequest, WriteRequest
+from ditto_runtime._internal import (
+    MEMORY_UPDATE,
+    DeleteRequest,
+    GetRequest,
+    Step,
+    UpdateRequest,
+    WriteRequest,
+)
 
 from .._services import Services
 from ..stores._memos import Memos, engine_tenant

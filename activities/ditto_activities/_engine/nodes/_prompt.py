@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ditto_runtime import Artifact, Generation, Message, ToolSchema
-from ditto_runtime._messages import Part
+from ditto_runtime._internal import Part
 
 from .._parts import is_image
 from .._services import Services

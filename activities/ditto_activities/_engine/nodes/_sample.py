@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from ditto_runtime import Artifact, DittoError, Message, Sample, ToolCall, ToolSchema, digest
-from ditto_runtime._nodes import SampleRequest, Step
+from ditto_runtime._internal import SampleRequest, Step
 
 from .._parts import by_reference
 from .._services import Services

@@ -24,9 +24,7 @@ from ditto_runtime import (
     ToolOutput,
     digest,
 )
-from ditto_runtime._errors import disk_full
-from ditto_runtime._nodes import InvokeRequest, Step, ToolRequest
-from ditto_runtime._tool_output import Dispatched, json_text
+from ditto_runtime._internal import Dispatched, InvokeRequest, Step, ToolRequest, disk_full, json_text
 
 from .._attempts import Attempt
 from .._scratch import remove

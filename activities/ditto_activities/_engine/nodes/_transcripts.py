@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ditto_runtime import ContextItem, Message, digest
-from ditto_runtime._nodes import Step, key_digest
+from ditto_runtime._internal import Step, key_digest
 
 from ..context import _call_log as call_log
 from ..effects._protocol import ABANDONS_RELEASED

@@ -13,7 +13,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.api.failure.v1 import Failure
 
 from ditto_runtime import DittoError
-from ditto_runtime._converter import PayloadConverter
+from ditto_runtime._internal import PayloadConverter
 
 from .._extras import load_extra
 from .._settings import Settings

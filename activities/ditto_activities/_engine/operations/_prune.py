@@ -11,7 +11,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import MemoryFilter, MemoryQuery, MemoryRecord, ToolOutput
-from ditto_runtime._task import workflow_id
+from ditto_runtime._internal import workflow_id
 
 from ..nodes._claim import PRUNED, PRUNING, namespace_id
 from ..stores._bundle import Stores

@@ -12,8 +12,7 @@ from temporalio.converter import DefaultFailureConverter
 from temporalio.worker import Replayer
 
 from ditto_runtime import DittoError, DittoPlugin, Progress, TaskHandle
-from ditto_runtime._errors import disk_full
-from ditto_runtime._loop import Run
+from ditto_runtime._internal import Run, disk_full
 
 from ._blocked import why_it_fails
 from ._encryption import MissingKey, data_converter

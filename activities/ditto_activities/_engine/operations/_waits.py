@@ -6,7 +6,7 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from ditto_runtime._retries import RetryState, Wait
+from ditto_runtime._internal import RetryState, Wait
 
 _WORKFLOWS_READ = 20
 

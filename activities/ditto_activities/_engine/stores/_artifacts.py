@@ -11,8 +11,7 @@ from stat import S_ISREG
 from typing import NamedTuple, Protocol
 
 from ditto_runtime import Artifact, Artifacts, DittoError
-from ditto_runtime._errors import disk_full
-from ditto_runtime._task import check_tenant
+from ditto_runtime._internal import check_tenant, disk_full
 
 from .._settings import Settings
 

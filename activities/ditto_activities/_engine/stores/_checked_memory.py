@@ -17,8 +17,7 @@ from ditto_runtime import (
     MemorySearch,
     MemoryStore,
 )
-from ditto_runtime._errors import explain_invalid
-from ditto_runtime._nodes import MEMORY_DELETE, MEMORY_GET, MEMORY_QUERY, MEMORY_SEARCH
+from ditto_runtime._internal import MEMORY_DELETE, MEMORY_GET, MEMORY_QUERY, MEMORY_SEARCH, explain_invalid
 
 from .._retries import NoOutage
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import JsonValue
 
 from ditto_runtime import Tool, Value
-from ditto_runtime._values import canonical_json, fnv_digest
+from ditto_runtime._internal import canonical_json, fnv_digest
 
 from ._database import Database
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 from ditto_runtime import DittoError, digest
-from ditto_runtime._nodes import Step
+from ditto_runtime._internal import Step
 
 from ._database import Database
 

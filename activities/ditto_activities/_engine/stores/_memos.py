@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic import JsonValue
 
 from ditto_runtime import DittoError, MemoryDraft, MemoryRecord, MemoryStore
-from ditto_runtime._nodes import Step
+from ditto_runtime._internal import Step
 
 from ._memory import SqlMemory
 

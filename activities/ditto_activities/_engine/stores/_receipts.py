@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from ditto_runtime import DittoError, GateDecision, ToolOutput
-from ditto_runtime._values import Envelope
+from ditto_runtime._internal import Envelope
 
 from ._database import Database, Row
 from ._leases import LEASE_SECONDS

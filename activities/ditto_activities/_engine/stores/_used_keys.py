@@ -6,7 +6,7 @@ A run knows its own keys. Carrying the earlier ones from run to run would make h
 from collections.abc import Sequence
 
 from ditto_runtime import DittoError
-from ditto_runtime._nodes import Step, key_digest
+from ditto_runtime._internal import Step, key_digest
 
 from ._database import Database
 

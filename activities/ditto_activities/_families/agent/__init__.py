@@ -1,12 +1,13 @@
 """The agent Loop and the tools behind it."""
 
-from ditto_activities._family import Family
+from .._family import Family
 
 
 def _load_workflows() -> list[object]:
-    from ditto_workflows.agent import AgentLoop, _graphs
+    from ditto_workflows.agent import AgentLoop
+    from ditto_workflows.agent._internal import graphs
 
-    return [AgentLoop, _graphs]
+    return [AgentLoop, graphs]
 
 
 def _load_tools() -> list[object]:

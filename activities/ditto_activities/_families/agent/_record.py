@@ -20,11 +20,10 @@ from ditto_runtime import (
     digest,
     tool,
 )
-from ditto_runtime._nodes import Step
-from ditto_workflows._stages import as_record
+from ditto_runtime._internal import Step
+from ditto_workflows._internal import as_record
 from ditto_workflows.agent import Turn
-from ditto_workflows.agent._contracts import CLOSE, OPEN, Closed, Closing, Opened, Opening
-from ditto_workflows.agent._transcript import outcome_of
+from ditto_workflows.agent._internal import CLOSE, OPEN, Closed, Closing, Opened, Opening, outcome_of
 
 _RULES = (
     "Work towards the user's goal with the tools that you are given, and reply without a tool call once you can "

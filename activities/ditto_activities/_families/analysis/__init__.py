@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ditto_activities._family import Family
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._manifest import Manifest
 from ditto_activities._publishing._verify import ReportCheck
+
+from .._family import Family
 
 
 def _load_workflows() -> list[object]:

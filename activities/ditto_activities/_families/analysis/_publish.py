@@ -9,8 +9,7 @@ from ditto_activities._publishing._manifest import REPORT, pretty
 from ditto_runtime import Artifacts, DittoError, Stored, ToolContext, tool
 from ditto_workflows import File
 from ditto_workflows.analysis import Check, Job, Outcome, Report, Result
-from ditto_workflows.analysis._contracts import PUBLISH, Publication
-from ditto_workflows.analysis._report import Delivered
+from ditto_workflows.analysis._internal import PUBLISH, Delivered, Publication
 
 from ._stages import problems
 from ._work import HOUR

@@ -8,10 +8,9 @@ from typing import Literal
 
 from ditto_activities._engine.stores._private import PrivateFiles
 from ditto_runtime import Artifacts, DittoError, ToolContext, tool
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 from ditto_workflows.analysis import Request, Snapshots, Source
-from ditto_workflows.analysis._contracts import SOURCES
-from ditto_workflows.analysis._material import Snapshot
+from ditto_workflows.analysis._internal import SOURCES, Snapshot
 
 from ._work import HOUR, fetch
 from .code.repository import omissions, snapshot_folder

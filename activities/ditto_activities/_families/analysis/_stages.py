@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 from ditto_activities._engine._parts import read_text
 from ditto_activities._publishing._integrity import intact, rejected
 from ditto_runtime import DittoError, Stored, ToolContext, ToolError, tool
-from ditto_runtime._values import canonical_json
+from ditto_runtime._internal import canonical_json
 from ditto_workflows.analysis import Check, Interpretation, Job, Plan
-from ditto_workflows.analysis._contracts import (
+from ditto_workflows.analysis._internal import (
     EVIDENCE,
     READ_PLAN,
     VERIFY,

@@ -1,8 +1,9 @@
 """The tools behind conversations, and the check of their folders. Each application brings its own Loop."""
 
-from ditto_activities._family import Family
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._verify import LayoutCheck
+
+from .._family import Family
 
 
 def _load_tools() -> list[object]:

@@ -8,7 +8,7 @@ from ditto_activities._publishing._findings import counted
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._manifest import MANIFEST, Manifest
 from ditto_workflows.conversation import State, View
-from ditto_workflows.conversation._protocol import token_of
+from ditto_workflows.conversation._internal import token_of
 
 from ._page import RENDERER, render_view
 

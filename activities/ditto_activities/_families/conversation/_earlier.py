@@ -8,9 +8,16 @@ from ditto_activities._engine._services import Services
 from ditto_activities._engine.stores._receipts import Receipt
 from ditto_runtime import ToolContext, tool
 from ditto_workflows.conversation import Earlier, Effect
-from ditto_workflows.conversation._graphs import EARLIER, Revisions, Worked
-from ditto_workflows.conversation._protocol import SUPERSEDED, WAITING, Record
-from ditto_workflows.conversation._request import child_id, cut
+from ditto_workflows.conversation._internal import (
+    EARLIER,
+    SUPERSEDED,
+    WAITING,
+    Record,
+    Revisions,
+    Worked,
+    child_id,
+    cut,
+)
 
 from ._folder import read_archives
 

@@ -9,8 +9,7 @@ from ditto_activities._publishing._manifest import Manifest, manifest, pretty
 from ditto_runtime import Artifacts, MemoryFilter, MemoryQuery, MemoryStore
 from ditto_workflows import File
 from ditto_workflows.conversation import State
-from ditto_workflows.conversation._graphs import record_key
-from ditto_workflows.conversation._protocol import Record
+from ditto_workflows.conversation._internal import Record, record_key
 
 from ._page import RENDERER, render_view
 

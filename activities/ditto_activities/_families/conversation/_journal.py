@@ -2,7 +2,7 @@
 
 from ditto_activities._engine._services import Services
 from ditto_runtime import ToolContext, tool
-from ditto_workflows.conversation._graphs import JOURNAL, Entries
+from ditto_workflows.conversation._internal import JOURNAL, Entries
 
 
 # The keys are write-once, so a repeat changes nothing and needs no receipt.

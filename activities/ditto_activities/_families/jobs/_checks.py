@@ -5,7 +5,7 @@ from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, Manifest
 from ditto_workflows.jobs import JobReport
-from ditto_workflows.jobs._claim import ClaimReceipt
+from ditto_workflows.jobs._internal import ClaimReceipt
 
 from ._claim_rules import Evidence, attachments, contradiction, evidence_ids
 from ._wording import RENDERER, render_markdown

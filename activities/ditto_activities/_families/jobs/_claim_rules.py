@@ -10,8 +10,7 @@ from typing import Any
 
 from ditto_runtime import ToolError, Value, digest
 from ditto_workflows.jobs import JobReport
-from ditto_workflows.jobs._claim import ClaimReceipt, JobClaim
-from ditto_workflows.jobs._report import Observation
+from ditto_workflows.jobs._internal import ClaimReceipt, JobClaim, Observation
 
 CONCLUSION = {"status", "summary", "total_cents", "evidence_ids"}
 """The fields that a report takes from its receipt."""

@@ -7,10 +7,9 @@ from ditto_activities._publishing import _manifest as folder
 from ditto_activities._publishing._integrity import altered, intact, require_stored
 from ditto_runtime import Artifacts, DittoError, Stored, ToolContext, ToolDispatchResult, tool
 from ditto_workflows import File
-from ditto_workflows._stages import as_record
+from ditto_workflows._internal import as_record
 from ditto_workflows.jobs import JobReport, JobRequest, JobResult
-from ditto_workflows.jobs._contracts import AUTHORIZE, PUBLISH, REPORT, Findings
-from ditto_workflows.jobs._report import Observation, Turn
+from ditto_workflows.jobs._internal import AUTHORIZE, PUBLISH, REPORT, Findings, Observation, Turn
 
 from ._claim_rules import CONCLUSION, Evidence, attachments, contradiction, evidence_ids
 from ._evidence import Observed, as_file, find_evidence, load_record, save_record

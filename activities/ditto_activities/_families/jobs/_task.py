@@ -18,9 +18,9 @@ from ditto_runtime import (
     ToolError,
     digest,
 )
-from ditto_workflows._stages import as_record, memory_key
+from ditto_workflows._internal import as_record, memory_key
 from ditto_workflows.jobs import JobPolicy, JobRequest
-from ditto_workflows.jobs._request import offered_tools
+from ditto_workflows.jobs._internal import offered_tools
 
 _TENANT_POLICY = "ditto.job_recovery/policy"
 

@@ -5,8 +5,7 @@ import hashlib
 from ditto_activities._engine.stores._artifacts import is_sha256
 from ditto_activities._publishing._integrity import altered, rejected
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
-from ditto_workflows.jobs._claim import ClaimReceipt, JobClaim
-from ditto_workflows.jobs._contracts import VERIFY, Verified
+from ditto_workflows.jobs._internal import VERIFY, ClaimReceipt, JobClaim, Verified
 
 from ._claim_rules import RESULT_TOOLS, Evidence, unsupported
 from ._evidence import as_file, find_evidence, load_record, save_record

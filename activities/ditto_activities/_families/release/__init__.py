@@ -1,12 +1,12 @@
 """The release application, which is a conversation, and its tools."""
 
-from ditto_activities._family import Family
+from .._family import Family
 
 
 def _load_workflows() -> list[object]:
-    from ditto_workflows.release import _application
+    from ditto_workflows.release._internal import application
 
-    return [_application]
+    return [application]
 
 
 def _load_tools() -> list[object]:

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from ditto_workflows.conversation import Heard
-from ditto_workflows.release._contracts import DeadlineWords
+from ditto_workflows.release._internal import DeadlineWords
 
 from ._expressions import HAN_DIGITS, Unclear, find, number
 from ._zones import read_zone, zone_pattern

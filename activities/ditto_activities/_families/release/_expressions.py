@@ -10,6 +10,8 @@ from typing import Any
 
 from ditto_workflows.conversation import Heard
 
+from ..analysis.evidence._number_words import spelled_numbers
+
 HAN_DIGITS = "零一二两三四五六七八九"
 HAN_NUMERALS = HAN_DIGITS + "十百千万亿"
 
@@ -18,7 +20,6 @@ _PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F) if chr(code) != 
     "〇壹贰叁肆伍陆柒捌玖拾佰仟兩萬圆塊點號時間￥−–\u3000\xa0\u202f",
     "零一二三四五六七八九十百千两万元块点号时间¥--   ",
 )
-from ..analysis.evidence._number_words import spelled_numbers
 
 
 class Unclear(Exception):

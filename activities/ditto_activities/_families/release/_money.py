@@ -4,8 +4,7 @@ import re
 from decimal import Decimal
 
 from ditto_workflows.conversation import Heard
-from ditto_workflows.release._contracts import BudgetWords
-from ditto_workflows.release._request import MAX_BUDGET_CENTS
+from ditto_workflows.release._internal import MAX_BUDGET_CENTS, BudgetWords
 
 from ._expressions import HAN_DIGITS, HAN_NUMERALS, Unclear, find, number
 

@@ -14,7 +14,8 @@ from ditto_activities._publishing._integrity import intact
 from ditto_activities._publishing._markup import inline, table
 from ditto_runtime import Artifact, Artifacts, DittoError, ToolContext, tool
 from ditto_workflows.conversation import Heard, Reading
-from ditto_workflows.release._contracts import (
+from ditto_workflows.release import ReleaseSource
+from ditto_workflows.release._internal import (
     PIN_SOURCE,
     READ_BUDGET,
     READ_DEADLINE,
@@ -23,7 +24,6 @@ from ditto_workflows.release._contracts import (
     DeadlineWords,
     Draft,
 )
-from ditto_workflows.release._request import ReleaseSource
 
 from ._deadline import read_instant
 from ._expressions import Unclear

@@ -18,8 +18,8 @@ from ditto_cli._lines import Line, parts
 from ditto_cli._output import Output
 from ditto_cli._session import Session
 from ditto_runtime import Artifact, Artifacts, DisplayHint, DittoError, ToolDispatchResult
-from ditto_runtime._ask_text import escaped
-from ditto_workflows.agent._watching import CALLS, CallEvent
+from ditto_runtime._internal import escaped
+from ditto_workflows.agent._internal import CALLS, CallEvent
 
 _LINES, _LINE_CHARACTERS, _READ_BYTES = 12, 200, 2**20
 _POLL_SECONDS = 0.25

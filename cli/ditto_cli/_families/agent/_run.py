@@ -13,7 +13,7 @@ from ditto_cli._options import Payload
 from ditto_cli._output import dittoctl
 from ditto_cli._presenter import ResultContext
 from ditto_runtime import DittoError
-from ditto_runtime._components import Components
+from ditto_runtime._internal import Components
 from ditto_workflows.agent import AgentResult
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from ditto_cli._options import Payload
 from ditto_cli._presenter import Demo, DemoCall
 from ditto_cli._session import task_session
-from ditto_dev._demos import AnalysisDemo, analysis_demos
+from ditto_dev._internal import AnalysisDemo, analysis_demos
 
 from ._run import analyse, draft_request
 

@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ditto_activities._families.conversation._folder import export_conversation
+from ditto_activities._internal import export_conversation
 from ditto_cli._asks import describe_ask
 from ditto_cli._lines import Line
 from ditto_cli._options import Payload
@@ -22,7 +22,7 @@ from ditto_cli._results import with_paths
 from ditto_cli._session import Session
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
-from ditto_workflows.conversation._request import child_id
+from ditto_workflows.conversation._internal import child_id
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
 _WAITING = ("needs_clarification", "awaiting_choice")

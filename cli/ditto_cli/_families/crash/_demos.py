@@ -4,14 +4,13 @@ import time
 from typing import cast
 
 from ditto_activities import Settings
-from ditto_cli._connect import silence_temporal
 from ditto_cli._options import Payload
 from ditto_cli._presenter import Demo, DemoCall
+from ditto_cli._sdk_log import silence_temporal
 from ditto_dev import CrashPoint, WorkerProcess
-from ditto_dev._connection import own_queue
-from ditto_dev._demos._crash import SCENARIOS, PaymentService, Refund, Refunding, RefundLoop
+from ditto_dev._internal import SCENARIOS, PaymentService, Refund, Refunding, RefundLoop, own_queue
 from ditto_runtime import DittoError
-from ditto_runtime._tool import Effect
+from ditto_runtime._internal import Effect
 
 _HOW = {
     "reconcilable": "The service pays every POST, and the tool can look a refund up.",

@@ -4,15 +4,14 @@ from ditto_activities import set_job_policy
 from ditto_cli._options import Payload
 from ditto_cli._presenter import Demo, DemoCall
 from ditto_cli._session import task_session
-from ditto_dev._demos._jobs import SCENARIOS, failed_job
-from ditto_dev._job_script import recover_job
+from ditto_dev._internal import JOB_SCENARIOS, failed_job, recover_job
 from ditto_workflows.jobs import JobPolicy, JobRecovery
 
 from ._result import show_result
 
 
 async def _run(call: DemoCall) -> Payload:
-    out, id, tenant, scenario = call.out, call.flags.id, call.flags.tenant, call.scenario or SCENARIOS[0]
+    out, id, tenant, scenario = call.out, call.flags.id, call.flags.tenant, call.scenario or JOB_SCENARIOS[0]
     async with task_session(out, call.flags, script=recover_job, presenters=call.presenters) as session:
         with failed_job(session.settings.home / "job-service" / tenant / id, scenario, id) as (
             service,
@@ -33,6 +32,6 @@ DEMOS = [
         "job-recovery",
         "An agent recovers a failed job over HTTP, and its claim is verified.",
         _run,
-        SCENARIOS,
+        JOB_SCENARIOS,
     )
 ]

@@ -5,7 +5,7 @@ from functools import partial
 from ditto_cli._options import Payload
 from ditto_cli._presenter import Demo, DemoCall
 from ditto_cli._session import task_session
-from ditto_dev._demos._conversation import DIALOGUES, analyse
+from ditto_dev._internal import DIALOGUES, analyse
 from ditto_workflows.release import RELEASE
 
 from ..conversation._chat import Chat

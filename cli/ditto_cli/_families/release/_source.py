@@ -4,22 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ditto_activities import Settings
-from ditto_activities._families.release._release import store_release_source
-from ditto_cli._lazy import LazyModule
+from ditto_activities._internal import store_release_source
 from ditto_cli._output import Output
+from ditto_dev import _internal as dev
 from ditto_runtime import Artifacts
 from ditto_workflows.conversation import Setup
 from ditto_workflows.release import ReleaseSetup
-
-if TYPE_CHECKING:
-    from ditto_dev._demos import _conversation as sample
-else:
-    sample = LazyModule("ditto_dev._demos._conversation")
 
 
 async def pin_source(pinned: Any, paths: Sequence[Path], artifacts: Artifacts) -> Any:
@@ -30,7 +25,7 @@ async def pin_source(pinned: Any, paths: Sequence[Path], artifacts: Artifacts) -
     if paths and not (isinstance(pinned, dict) and pinned.get("path") == str(paths[0].absolute())):
         return await store_release_source(paths[0], artifacts)
     if pinned is None:
-        return {"sha256": (await artifacts.put(sample.SOURCE)).sha256}
+        return {"sha256": (await artifacts.put(dev.SOURCE)).sha256}
     return pinned
 
 

@@ -9,7 +9,7 @@ from ditto_activities._publishing._findings import Findings, counted
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, Manifest, pretty
 from ditto_workflows.analysis import Report
-from ditto_workflows.analysis._interpretation import Issue
+from ditto_workflows.analysis._internal import Issue
 
 from ..evidence import check_interpretation
 from ..report._document import embedded_files

@@ -13,7 +13,7 @@ from ditto_activities._publishing._findings import Findings, counted
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_activities._publishing._manifest import REPORT
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 from ditto_workflows.analysis import Report
 
 from .._sources import snapshot_path

@@ -11,7 +11,7 @@ from typing import Any
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Job, Material, Outcome, Snapshots
-from ditto_workflows.analysis._code._contracts import (
+from ditto_workflows.analysis._internal import (
     PATCH_BASELINE,
     REPOSITORY_TESTS,
     REVIEW_BASELINE,

@@ -7,7 +7,7 @@ from typing import Any
 from ditto_runtime import ToolContext, ToolError, tool
 from ditto_workflows import File
 from ditto_workflows.analysis import Check, Job, Outcome
-from ditto_workflows.analysis._code._contracts import CHANGED, CODE_PATCH, CodeOptions, Edits
+from ditto_workflows.analysis._internal import CHANGED, CODE_PATCH, CodeOptions, Edits
 
 from ._baseline import MAX_FILES, UNDER_A_DAY, incomplete_run_notes, load_baseline
 from ._project import open_project

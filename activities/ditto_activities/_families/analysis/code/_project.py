@@ -7,8 +7,7 @@ from tempfile import mkdtemp
 from ditto_activities._publishing._findings import counted
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Material, Snapshots
-from ditto_workflows.analysis._code._contracts import PROJECT
-from ditto_workflows.analysis._material import Snapshot
+from ditto_workflows.analysis._internal import PROJECT, Snapshot
 
 from .._work import HOUR, fetch
 from .repository import extract, file_map, omissions, render_files, snapshot_folder

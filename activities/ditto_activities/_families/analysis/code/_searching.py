@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ditto_runtime import DittoError, ToolContext, ToolError, tool
 from ditto_workflows.analysis import Job, Outcome
-from ditto_workflows.analysis._code._contracts import FIND, READ, REPOSITORY_SEARCH, Read, Search
+from ditto_workflows.analysis._internal import FIND, READ, REPOSITORY_SEARCH, Read, Search
 
 from .._work import HOUR
 from ._project import MAP_CHARACTERS, open_project

@@ -13,7 +13,7 @@ from ditto_activities._publishing._integrity import file_sha256
 from ditto_activities._sandbox._access import run_in_sandbox
 from ditto_runtime import Artifact, ToolContext, Value
 from ditto_workflows import File
-from ditto_workflows.analysis._prompts import FULL_LOG
+from ditto_workflows.analysis._internal import FULL_LOG
 
 from .repository import Protection, TestCommand, read_test_run
 from .repository._tap import ANSI_COLOUR

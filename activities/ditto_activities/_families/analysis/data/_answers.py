@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._data._arguments import Metrics, Query
+from ditto_workflows.analysis._internal import Metrics, Query
 
 from .sql import QueryLimits, QueryResult, constant_names, run_query
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._data._arguments import Calculation
+from ditto_workflows.analysis._internal import Calculation
 
 from ._answers import (
     Answer,

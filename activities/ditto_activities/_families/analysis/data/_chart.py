@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._data._arguments import Chart
+from ditto_workflows.analysis._internal import Chart
 
 from ._answers import (
     Answer,

@@ -10,8 +10,7 @@ from ditto_activities._engine._json_schema import Schema
 from ditto_activities._engine._threads import cancellable, in_own_thread
 from ditto_runtime import DittoError, Stored, ToolContext, tool
 from ditto_workflows.analysis import Material, Snapshots
-from ditto_workflows.analysis._data._modes import RAW_TABLES
-from ditto_workflows.analysis._data._query import TABLES
+from ditto_workflows.analysis._internal import RAW_TABLES, TABLES
 
 from .._work import HOUR, fetch
 from .sql import describe

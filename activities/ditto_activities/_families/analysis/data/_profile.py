@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
-from ditto_workflows.analysis._data._arguments import Profile
+from ditto_runtime._internal import disk_full
+from ditto_workflows.analysis._internal import Profile
 
 from ._answers import Answer, Cancelled, sql_evidence, table
 from ._csv_export import write_csv

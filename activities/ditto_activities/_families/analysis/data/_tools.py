@@ -12,7 +12,13 @@ from ditto_activities._sandbox._access import new_sandbox
 from ditto_runtime import Tool, ToolContext, ToolContract, Value, tool
 from ditto_workflows import File
 from ditto_workflows.analysis import Job, Outcome
-from ditto_workflows.analysis._data._arguments import (
+from ditto_workflows.analysis._internal import (
+    DATA_CALCULATE,
+    DATA_CHART,
+    DATA_CLEAN,
+    DATA_METRICS,
+    DATA_PROFILE,
+    DATA_QUERY,
     Calculation,
     Chart,
     Cleaning,
@@ -22,14 +28,6 @@ from ditto_workflows.analysis._data._arguments import (
     ProgramOptions,
     Query,
 )
-from ditto_workflows.analysis._data._modes import (
-    DATA_CALCULATE,
-    DATA_CHART,
-    DATA_CLEAN,
-    DATA_METRICS,
-    DATA_PROFILE,
-)
-from ditto_workflows.analysis._data._query import DATA_QUERY
 
 from .._work import HOUR, fetch
 from . import _answers

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from pydantic import JsonValue
 
-from ditto_workflows.analysis._interpretation import Citation, Interpretation, Issue
+from ditto_workflows.analysis import Interpretation
+from ditto_workflows.analysis._internal import Citation, Issue
 
 from ._catalog import Scalar, catalog, scalars, show
 from ._known_numbers import KnownNumbers

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ditto_activities._publishing._integrity import file_sha256
 from ditto_runtime import DittoError, Value
-from ditto_workflows.analysis._code._edits import Edit, Replacement
+from ditto_workflows.analysis._internal import Edit, Replacement
 
 from ._diff import git_diff
 from ._paths import locate

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 from ditto_workflows.analysis import ReadOptions
 
 from ._databases import copy_database, describe, merge, rename_clashes, schema_names

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ditto_runtime import DittoError
-from ditto_runtime._errors import disk_full
+from ditto_runtime._internal import disk_full
 
 from ._limits import check_size, unreadable
 

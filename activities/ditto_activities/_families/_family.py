@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ._publishing._verify import FolderCheck
+from .._publishing._verify import FolderCheck
 
 
 @dataclass(frozen=True, kw_only=True)

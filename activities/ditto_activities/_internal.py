@@ -1,0 +1,34 @@
+"""All that the other packages use beyond the public names. None of it is promised to users."""
+
+from typing import TYPE_CHECKING
+
+from ditto_runtime._internal import lazy_names
+
+if TYPE_CHECKING:
+    from ._engine._programs import find_program, locate_program
+    from ._engine._redaction import describe
+    from ._engine._services import Services
+    from ._engine._settings import environment
+    from ._engine.context._redis import Hashes
+    from ._engine.effects._registry import Registry
+    from ._engine.models._endpoint import find_endpoint
+    from ._engine.operations._blocked import find_block, why_it_fails
+    from ._engine.operations._encryption import refuse_missing_key
+    from ._engine.operations._prune import prune
+    from ._engine.operations._replay import replay_histories, replay_progress, save_histories
+    from ._engine.operations._telemetry import observe_process
+    from ._engine.operations._temporal import connect_temporal, has_poller, temporal_config
+    from ._engine.operations._waits import describe_wait, find_waits
+    from ._engine.stores._claims import has_begun, has_tasks
+    from ._engine.stores._database import STORE_TABLE
+    from ._families import FAMILIES, bundled_loop
+    from ._families._family import Family
+    from ._families.conversation._folder import export_conversation, read_opening
+    from ._families.release._release import store_release_source
+    from ._publishing._findings import counted
+    from ._publishing._verify import verify_folder
+    from ._sandbox import Sandbox
+    from ._sandbox._access import new_sandbox
+    from ._workers import Queue, new_worker, run_queues
+else:
+    __getattr__, __dir__ = lazy_names(__name__)

@@ -1,0 +1,56 @@
+"""All that the other packages use beyond the public names. None of it is promised to users."""
+
+from . import _nodes as nodes
+from ._approvals import APPROVE, DENY, WITHDRAW
+from ._ask_text import ARGUMENT_BYTES, clipped, clipped_text, escaped, size
+from ._components import Components
+from ._converter import PayloadConverter
+from ._decisions import McpTool
+from ._error_codes import lookup
+from ._errors import disk_full, explain_invalid
+from ._execution import SHUTDOWN_GRACE
+from ._gates import Answer, Resolution, Verdict
+from ._lazy import lazy_names
+from ._loop import Run
+from ._messages import FinishReason, Part
+from ._nodes import (
+    HAND_ON,
+    MEMORY_DELETE,
+    MEMORY_GET,
+    MEMORY_QUERY,
+    MEMORY_SEARCH,
+    MEMORY_UPDATE,
+    PAYLOAD_LIMIT,
+    SAMPLE,
+    TASK_CLAIM,
+    ChangeRequest,
+    ClaimRequest,
+    CompressRequest,
+    DecideRequest,
+    DeleteRequest,
+    DiscoverRequest,
+    GetRequest,
+    InvokeRequest,
+    Loaded,
+    LoadRequest,
+    Node,
+    ObserveRequest,
+    SampleRequest,
+    SelectRequest,
+    Step,
+    ToolRequest,
+    UpdateRequest,
+    WriteRequest,
+    key_digest,
+    payload_size,
+)
+from ._observation import observation, text_bytes
+from ._pacing import LOCAL_RESULT_BYTES
+from ._retries import RetryState, Wait
+from ._revisions import REVISION, WorkerTooOld
+from ._runs import inherit_id
+from ._task import Claim, Layout, check_tenant, conflict, task_type, workflow_id
+from ._tool import Effect, Prepared
+from ._tool_output import Dispatched, ToolErrorKind, json_text
+from ._tool_threads import THREADS
+from ._values import Envelope, canonical_json, fnv_digest, whole_numbers

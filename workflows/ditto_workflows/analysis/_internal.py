@@ -1,0 +1,47 @@
+"""All that the other packages use beyond the public names. None of it is promised to users."""
+
+from ._code._contracts import (
+    CHANGED,
+    CODE_PATCH,
+    FIND,
+    PATCH_BASELINE,
+    PROJECT,
+    READ,
+    REPOSITORY_SEARCH,
+    REPOSITORY_TESTS,
+    REVIEW_BASELINE,
+    CodeOptions,
+    Edits,
+    NoArguments,
+    Read,
+    Search,
+)
+from ._code._edits import Edit, Replacement
+from ._contracts import (
+    EVIDENCE,
+    PUBLISH,
+    READ_PLAN,
+    SOURCES,
+    VERIFY,
+    Executed,
+    Explanation,
+    Planned,
+    Proposal,
+    Publication,
+)
+from ._data._arguments import (
+    Calculation,
+    Chart,
+    Cleaning,
+    CleaningOptions,
+    Metrics,
+    Profile,
+    ProgramOptions,
+    Query,
+)
+from ._data._modes import DATA_CALCULATE, DATA_CHART, DATA_CLEAN, DATA_METRICS, DATA_PROFILE, RAW_TABLES
+from ._data._query import DATA_QUERY, TABLES
+from ._interpretation import Citation, Issue
+from ._material import Snapshot
+from ._prompts import FULL_LOG
+from ._report import Delivered
