@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from ._demos import AnalysisDemo, analysis_demos
     from ._demos._conversation import DIALOGUES, SOURCE, analyse
     from ._demos._crash import SCENARIOS, PaymentService, Refund, Refunding, RefundLoop
-    from ._demos._jobs import failed_job
+    from ._demos._jobs import JOB_SCENARIOS, failed_job
     from ._embedded import run_worker, serve
     from ._job_script import recover_job
-    from ._job_service import JOB_SCENARIOS
     from ._scripted import Script, ScriptedModel
 else:
     __getattr__, __dir__ = lazy_names(__name__)

@@ -18,7 +18,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 from ditto_runtime import DittoError
 
-JOB_SCENARIOS = ("transient", "permanent", "completed", "disconnect", "timeout", "persistent", "hostile")
+SCENARIOS = ("transient", "permanent", "completed", "disconnect", "timeout", "persistent", "hostile")
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS service (setup TEXT NOT NULL, port INTEGER NOT NULL);
@@ -76,8 +76,8 @@ class JobService:
         unit_cents: int = 350,
         delay: float = 0.7,
     ) -> None:
-        if scenario not in JOB_SCENARIOS:
-            raise DittoError("INVALID_INPUT", f"The job service's scenarios are: {', '.join(JOB_SCENARIOS)}.")
+        if scenario not in SCENARIOS:
+            raise DittoError("INVALID_INPUT", f"The job service's scenarios are: {', '.join(SCENARIOS)}.")
         self.path = Path(folder, "service.sqlite")
         self.scenario, self.mode, self.delay = scenario, mode, delay
         self.task_id, self.job_id = task_id, job_id

@@ -84,7 +84,7 @@ async def test_an_mcp_server_from_the_command_line_and_a_partial_result(agent, m
     server = f"shop='{sys.executable}' '{ROOT}/tests/workflows/agent/shop_server.py' ."
     code, stdout, stderr = await ended(await agent("Count.", "--mcp", server, "--max-steps", "2"))
     assert (code, stdout) == (1, "Partial result (max_steps): The limit of 2 model calls was reached.\n")
-    assert "✗ shop__stock MCP_TOOL_ERROR" in stderr
+    assert "shop__stock OUTCOME_UNKNOWN" in stderr  # Nobody has declared the tool as `read`.
     assert "We have never had one." in stderr
     assert not psutil.pid_exists(int((tmp_path / "log").read_text().split()[1]))
 

@@ -20,8 +20,9 @@ def _per_queue(ctx: click.Context, param: click.Parameter, given: tuple[str, ...
         except ValueError:
             number = 0
         if kind not in _KINDS or not 0 < number <= 1_000_000:
+            wanted = "whole number" if whole else "number"
             raise click.BadParameter(
-                f"write main=N, model=N or sandbox=N, with a {'whole ' * whole}number above 0 and up to a million."
+                f"write main=N, model=N or sandbox=N, with a {wanted} above 0 and up to a million."
             )
         limits[kind] = number
     return limits

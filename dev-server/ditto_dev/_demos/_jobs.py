@@ -7,7 +7,7 @@ from typing import Any
 
 from ditto_workflows.jobs import JobRequest
 
-from .._job_service import JOB_SCENARIOS as SERVICE_SCENARIOS
+from .._job_service import SCENARIOS as SERVICE_SCENARIOS
 from .._job_service import JobService
 
 _USUAL: dict[str, Any] = {

@@ -67,10 +67,10 @@ class Grants:
 
     async def load(self, tool: str | None = None) -> list[Grant]:
         """List the grants, or one tool's, in the order in which they were first saved."""
-        only = [] if tool is None else [tool]
+        only, values = ("", []) if tool is None else ("AND tool = ?", [tool])
         rows = await self._database.fetch(
-            f"SELECT body FROM grants WHERE tenant = ? {'AND tool = ?' * len(only)} ORDER BY position, id",
-            [self._tenant, *only],
+            f"SELECT body FROM grants WHERE tenant = ? {only} ORDER BY position, id",
+            [self._tenant, *values],
         )
         return [Grant.model_validate_json(body) for (body,) in rows]
 
