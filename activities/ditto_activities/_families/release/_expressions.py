@@ -10,7 +10,7 @@ from typing import Any
 
 from ditto_workflows.conversation import Heard
 
-from ..analysis.evidence._number_words import spelled_numbers
+from .._number_words import spelled_numbers
 
 HAN_DIGITS = "零一二两三四五六七八九"
 HAN_NUMERALS = HAN_DIGITS + "十百千万亿"

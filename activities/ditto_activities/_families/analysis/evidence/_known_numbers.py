@@ -7,9 +7,10 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
+from ditto_activities._families._number_words import SCALES
+
 from ._catalog import MAX_TEXT, walk
 from ._dates import DateOrTime, Key, extract_dates, less_precise_forms
-from ._number_words import SCALES
 from ._numerals import Numeral, normalize, numerals
 
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
