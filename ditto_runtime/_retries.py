@@ -1,6 +1,9 @@
 """What one attempt at a node tells the next, and how a client finds out what a task waits for."""
 
-from pydantic import Field
+from collections.abc import Sequence
+from typing import Self
+
+from pydantic import Field, ValidationError
 
 from ._values import Envelope
 
@@ -25,3 +28,11 @@ class RetryState(Envelope):
     """When each outage was first seen, by its code."""
     waits: int = 0
     wait: Wait | None = None
+
+    @classmethod
+    def of(cls, details: Sequence[object]) -> Self:
+        """A tool may heartbeat too, so the latest details can be anything."""
+        try:
+            return cls.model_validate(details[0]) if details else cls()
+        except ValidationError:
+            return cls()

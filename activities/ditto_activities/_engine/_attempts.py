@@ -36,7 +36,7 @@ class Attempt:
     def __init__(self, limits: Limits, local_state: dict[str, Any] | None = None) -> None:
         self.info = activity.info()
         self.limits = limits
-        self.state = RetryState.model_validate(next(iter(self.info.heartbeat_details), local_state or {}))
+        self.state = RetryState.of(self.info.heartbeat_details or [local_state or {}])
         self._waited_at = time.monotonic()
 
     @staticmethod

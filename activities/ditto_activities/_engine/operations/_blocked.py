@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -40,21 +41,23 @@ class Blocked(NamedTuple):
 
 async def find_block(client: Client, workflow_id: str) -> Blocked | None:
     """Look at the workflow and its running children. This needs no worker."""
-    try:
-        task = (await client.get_workflow_handle(workflow_id).describe()).raw_description
-    except RPCError:
-        return None
-    running = [task]
-    for described in running:  # Children are appended as they are found, so that theirs are found too.
+    running = []
+    async for described in describe_tree(client, workflow_id):
+        running.append(described)
         with suppress(RPCError):
             if blocked := await _failing(client, described):
                 return blocked
-        for child in described.pending_children:
-            with suppress(RPCError):
-                running.append(
-                    (await client.get_workflow_handle(child.workflow_id).describe()).raw_description
-                )
-    return _left_behind(task, running[1:])
+    return _left_behind(running[0], running[1:]) if running else None
+
+
+async def describe_tree(client: Client, workflow_id: str) -> AsyncIterator[DescribeWorkflowExecutionResponse]:
+    """Yield the workflow and then its running descendants, but for those that Temporal cannot describe."""
+    ids = [workflow_id]
+    for id in ids:
+        with suppress(RPCError):
+            described = (await client.get_workflow_handle(id).describe()).raw_description
+            ids += [child.workflow_id for child in described.pending_children]
+            yield described
 
 
 async def _failing(client: Client, described: DescribeWorkflowExecutionResponse) -> Blocked | None:

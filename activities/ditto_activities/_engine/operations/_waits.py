@@ -4,28 +4,26 @@ import time
 
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import Client
-from temporalio.service import RPCError
 
-from ditto_runtime._internal import RetryState, Wait
+from ditto_runtime._internal import Node, RetryState, Wait, nodes
+
+from ._blocked import describe_tree
 
 _WORKFLOWS_READ = 20
+_NODE_TYPES = {each.name for each in vars(nodes).values() if isinstance(each, Node)}
 
 
 async def find_waits(client: Client, workflow_id: str) -> list[Wait]:
     """Look at the workflow and its first running children, and give each fault once."""
     waits: dict[str, Wait] = {}
-    workflows = [workflow_id]
-    for id in workflows:
-        try:
-            described = (await client.get_workflow_handle(id).describe()).raw_description
-        except RPCError:
-            continue
-        workflows += [child.workflow_id for child in described.pending_children][
-            : _WORKFLOWS_READ - len(workflows)
-        ]
+    read = 0
+    async for described in describe_tree(client, workflow_id):
         for pending in described.pending_activities:
-            if wait := await _wait_of(client, pending):
+            # A Loop may also run activities of its own, whose heartbeats and failures are no waits.
+            if pending.activity_type.name in _NODE_TYPES and (wait := await _wait_of(client, pending)):
                 waits.setdefault(wait.code, wait)
+        if (read := read + 1) == _WORKFLOWS_READ:
+            break
     return list(waits.values())
 
 
@@ -38,9 +36,7 @@ def describe_wait(wait: Wait) -> str:
 async def _wait_of(client: Client, pending: PendingActivityInfo) -> Wait | None:
     converter = client.data_converter
     if pending.heartbeat_details.payloads:
-        [state] = await converter.decode(pending.heartbeat_details.payloads, [RetryState])
-        wait: Wait | None = state.wait
-        return wait
+        return RetryState.of(await converter.decode(pending.heartbeat_details.payloads)).wait
     if not pending.last_failure.HasField("application_failure_info"):
         return None
     # The worker that took it could not even begin, as when it lacks the key or the node.
