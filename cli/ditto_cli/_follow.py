@@ -7,12 +7,11 @@ import termios
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from temporalio.client import Client
-
-from ditto_activities import Settings
 from ditto_activities._internal import counted, describe_wait, find_block, find_waits
+from ditto_dev._internal import Connection
 from ditto_runtime import Approval, DittoError, Progress, Spent, TaskHandle
 
 from ._asks import describe_ask, in_full, is_clipped
@@ -29,117 +28,110 @@ _QUERY_SECONDS = 5
 _BLOCK_SECONDS = 2
 
 
-async def follow(
-    out: Output,
-    client: Client,
-    handle: TaskHandle[T],
-    tenant: str,
-    settings: Settings,
-    presenters: Sequence[Presenter],
-    *,
-    own_worker: bool = False,
-    before_ask: CatchUp | None = None,
-) -> T:
-    """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running.
-
-    If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
-    `before_ask` prints whatever else is due, which would otherwise land on the question.
-    """
-    view = _ProgressView(out, handle, tenant, settings, presenters, before_ask)
-    watching = asyncio.create_task(view.watch())
-    blocked = asyncio.create_task(_watch_for_block(out, client, handle, own_worker))
-    result = asyncio.create_task(handle.result())
-    view.resume()
-    try:
-        await asyncio.wait([result, blocked], return_when=asyncio.FIRST_COMPLETED)
-        watching.cancel()
-        if not result.done():
-            blocked.result()
-        await view.look(running=False)
-    finally:
-        for task in (watching, blocked, result):
-            task.cancel()
-        view.close()
-    value = result.result()
-    view.conclude()
-    return value
-
-
-async def _watch_for_block(out: Output, client: Client, handle: TaskHandle[Any], own_worker: bool) -> None:
-    began, reported = time.time(), None
-    announced: set[tuple[str, float]] = set()
-    while True:
-        await asyncio.sleep(_BLOCK_SECONDS)
-        for wait in await find_waits(client, handle.workflow.id):
-            if (wait.code, wait.since) not in announced:
-                announced.add((wait.code, wait.since))
-                out.note(describe_wait(wait), "yellow")
-        if not (block := await find_block(client, handle.workflow.id)):
-            continue
-        # An older failure may be that of code which has been mended since, so this worker gets its turn.
-        if own_worker and (block.since > began or (reported and block.attempt > reported.attempt + 1)):
-            raise DittoError("TASK_BLOCKED", f"Task {handle.id} is kept, but cannot go on: {block.reason}")
-        if reported is None or reported.reason != block.reason:
-            reported = block
-            earlier = f"Earlier, the task could not go on: {block.reason} Trying again."
-            out.note(earlier if own_worker else block.describe(), "yellow")
-
-
 def _describe_spent(spent: Spent) -> str:
     calls = counted(spent.model_calls, "scripted model call" if spent.scripted else "model call")
     tokens = spent.usage.input_tokens + spent.usage.output_tokens
     return f"{calls}, {tokens:,} tokens" if tokens and not spent.scripted else calls
 
 
-class _ProgressView:
-    def __init__(
-        self,
-        out: Output,
-        handle: TaskHandle[Any],
-        tenant: str,
-        settings: Settings,
-        presenters: Sequence[Presenter],
-        before_ask: CatchUp | None,
-    ) -> None:
-        self._out, self._handle, self._tenant, self._before_ask = out, handle, tenant, before_ask
-        self._settings, self._presenters = settings, presenters
+@dataclass
+class Follower(Generic[T]):
+    """Follows one task once. `before_ask` prints whatever else is due, which would otherwise land on a question."""
+
+    out: Output
+    connection: Connection
+    handle: TaskHandle[T]
+    tenant: str
+    presenters: Sequence[Presenter]
+    own_worker: bool = False
+    before_ask: CatchUp | None = None
+
+    def __post_init__(self) -> None:
         self._began = time.monotonic()
         self._progress: Progress | None = None
         self._steps: list[Step] = []
         self._printed: set[int] = set()
         self._announced: set[str] = set()
         self._question: tuple[str, asyncio.Task[None]] | None = None
-        self._terminal = sys.stderr.isatty() and not out.stderr.is_dumb_terminal
+        self._terminal = sys.stderr.isatty() and not self.out.stderr.is_dumb_terminal
         self._interactive = self._terminal and _owns_keyboard()
         self._stop_spinning: Callable[[], None] | None = None
 
-    async def watch(self) -> None:
+    async def result(self) -> T:
+        """Give the task's result, or raise as `TaskHandle.result` does. Cancelling this leaves the task running.
+
+        If its code keeps failing in this command's `own_worker`, where waiting cannot help, raise `TASK_BLOCKED`.
+        """
+        watching = asyncio.create_task(self._watch())
+        blocked = asyncio.create_task(self._watch_for_block())
+        result = asyncio.create_task(self.handle.result())
+        self._resume()
+        try:
+            await asyncio.wait([result, blocked], return_when=asyncio.FIRST_COMPLETED)
+            watching.cancel()
+            if not result.done():
+                blocked.result()
+            await self._look(running=False)
+        finally:
+            for task in (watching, blocked, result):
+                task.cancel()
+            self._close()
+        value = result.result()
+        if progress := self._progress:
+            took = f"Done in {time.monotonic() - self._began:.1f} s"
+            self.out.note([("✓ ", "green"), (f"{took}, {_describe_spent(progress.spent)}", "dim")])
+        return value
+
+    async def _watch_for_block(self) -> None:
+        client, handle, began, reported = self.connection.client, self.handle, time.time(), None
+        announced: set[tuple[str, float]] = set()
+        while True:
+            await asyncio.sleep(_BLOCK_SECONDS)
+            for wait in await find_waits(client, handle.workflow.id):
+                if (wait.code, wait.since) not in announced:
+                    announced.add((wait.code, wait.since))
+                    self.out.note(describe_wait(wait), "yellow")
+            if not (block := await find_block(client, handle.workflow.id)):
+                continue
+            # An older failure may be that of code which has been mended since, so this worker gets its turn.
+            if self.own_worker and (
+                block.since > began or (reported and block.attempt > reported.attempt + 1)
+            ):
+                raise DittoError(
+                    "TASK_BLOCKED", f"Task {handle.id} is kept, but cannot go on: {block.reason}"
+                )
+            if reported is None or reported.reason != block.reason:
+                reported = block
+                earlier = f"Earlier, the task could not go on: {block.reason} Trying again."
+                self.out.note(earlier if self.own_worker else block.describe(), "yellow")
+
+    async def _watch(self) -> None:
         while True:
             # Each look is a query that a worker answers, so a long task is asked less often.
             await asyncio.sleep(min(0.15 + (time.monotonic() - self._began) / 40, 1))
-            await self.look()
+            await self._look()
 
-    async def look(self, *, running: bool = True) -> None:
+    async def _look(self, *, running: bool = True) -> None:
         try:
-            self._progress = progress = await self._handle.progress(_QUERY_SECONDS)
+            self._progress = progress = await self.handle.progress(_QUERY_SECONDS)
         except DittoError:  # The result says what is wrong, if anything is.
             return
-        self._steps = steps(progress.stages, self._presenters, running=running)
+        self._steps = steps(progress.stages, self.presenters, running=running)
         # Progress holds only the latest Graphs, so in a long task the first step may have lost its start.
         for step in self._steps[1:] if progress.graphs > len(progress.stages) else self._steps:
             if step.status != "started" and step.iteration not in self._printed:
                 self._printed.add(step.iteration)
-                self._out.note(step.line)
+                self.out.note(step.line)
         if running:
-            if self._before_ask and any(each.id not in self._announced for each in progress.approvals):
-                await self._before_ask()
+            if self.before_ask and any(each.id not in self._announced for each in progress.approvals):
+                await self.before_ask()
             self._ask(progress.approvals)
 
-    def resume(self) -> None:
+    def _resume(self) -> None:
         if self._terminal and self._stop_spinning is None:
-            self._stop_spinning = self._out.stderr.spin(self._labels)
+            self._stop_spinning = self.out.stderr.spin(self._labels)
 
-    def close(self) -> None:
+    def _close(self) -> None:
         """Clear the screen of stages, and withdraw the question if one is open."""
         if self._stop_spinning is not None:
             self._stop_spinning()
@@ -147,11 +139,6 @@ class _ProgressView:
         if self._question is not None:
             self._question[1].cancel()
             self._question = None
-
-    def conclude(self) -> None:
-        if progress := self._progress:
-            took = f"Done in {time.monotonic() - self._began:.1f} s"
-            self._out.note([("✓ ", "green"), (f"{took}, {_describe_spent(progress.spent)}", "dim")])
 
     def _labels(self) -> list[Line]:
         labels: list[Line] = [step.label for step in self._steps if step.status == "started"]
@@ -162,14 +149,14 @@ class _ProgressView:
             id, answering = self._question
             if not answering.done() and any(approval.id == id for approval in approvals):
                 return
-            self.close()
-            self.resume()
+            self._close()
+            self._resume()
         for approval in approvals:
             if approval.id not in self._announced:
                 self._announced.add(approval.id)
                 if self._interactive:
-                    self.close()
-                self._out.note(describe_ask(approval, self._handle.id, self._tenant))
+                    self._close()
+                self.out.note(describe_ask(approval, self.handle.id, self.tenant))
                 if self._interactive:
                     self._question = approval.id, asyncio.create_task(self._answer(approval))
                     return
@@ -180,28 +167,28 @@ class _ProgressView:
         if is_clipped(approval):
             choices += ", [s]how all of it"
         while True:
-            self._out.stderr.write([(f"Allow it? {choices}: ", "bold")], end="")
-            line = await _read_line(self._out)
+            self.out.stderr.write([(f"Allow it? {choices}: ", "bold")], end="")
+            line = await _read_line(self.out)
             word = line.strip().lower()
             if word in ("s", "show"):
                 await self._show_in_full(approval)
                 continue
             with suppress(DittoError):  # Someone else answered first.
                 if word in ("y", "yes", "a", "always"):
-                    await self._handle.approve(approval.id, remember="this_tool" if word[0] == "a" else None)
+                    await self.handle.approve(approval.id, remember="this_tool" if word[0] == "a" else None)
                 elif word in ("n", "no"):
-                    await self._handle.deny(approval.id)
+                    await self.handle.deny(approval.id)
                 elif line:
                     continue
             return
 
     async def _show_in_full(self, approval: Approval) -> None:
         try:
-            whole = await in_full(approval, self._settings, self._tenant)
+            whole = await in_full(approval, self.connection.settings, self.tenant)
         except DittoError as error:
-            self._out.note(f"{error.code}: {error.message}", "red")
+            self.out.note(f"{error.code}: {error.message}", "red")
             return
-        self._out.note(describe_ask(whole, self._handle.id, self._tenant, full=True))
+        self.out.note(describe_ask(whole, self.handle.id, self.tenant, full=True))
 
 
 async def _read_line(out: Output) -> str:

@@ -16,7 +16,7 @@ from ditto_runtime import Artifacts, Ditto, DittoError, TaskHandle, TaskInfo, Ta
 
 from ._connect import cancelling, connected, standing_worker_hints
 from ._errors import Done
-from ._follow import CatchUp, follow
+from ._follow import CatchUp, Follower
 from ._options import TaskFlags
 from ._output import Output, dittoctl
 from ._presenter import Presenter, ResultContext
@@ -67,16 +67,15 @@ class Session:
         return handle
 
     async def follow(self, handle: TaskHandle[Any]) -> Any:
-        return await follow(
+        return await Follower(
             self.out,
-            self.ditto.client,
+            self.connection,
             handle,
             self.flags.tenant,
-            self.connection.settings,
             self.presenters,
-            own_worker=self.own_worker,
-            before_ask=self.before_ask,
-        )
+            self.own_worker,
+            self.before_ask,
+        ).result()
 
     async def run(self, loop: Any, input: object, **options: Any) -> Any:
         """Start the task and follow it to its result. With --detach, or at `stop_after`, end the command."""

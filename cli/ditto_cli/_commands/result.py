@@ -38,10 +38,10 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None, load: t
             out.hints |= standing_worker_hints(task.info.task_queue)
         try:
             if running:
-                from .._follow import follow
+                from .._follow import Follower
 
                 out.if_interrupted = f"Task {id} goes on."
-                value = await follow(out, task.connection.client, task.handle, tenant, settings, known)
+                value = await Follower(out, task.connection, task.handle, tenant, known).result()
             else:
                 value = await task.handle.result()
         except TaskStopped as stopped:
