@@ -9,9 +9,14 @@ from ._lazy import LazyModule
 from ._output import Output
 
 if TYPE_CHECKING:
-    from . import _faults
+    from temporalio import service
+
+    import ditto_runtime
+    from ditto_runtime import _internal
 else:
-    _faults = LazyModule("ditto_cli._faults")
+    service = LazyModule("temporalio.service")
+    ditto_runtime = LazyModule("ditto_runtime")
+    _internal = LazyModule("ditto_runtime._internal")
 
 _INTERRUPTED = 130
 
@@ -39,7 +44,14 @@ def explain(error: BaseException, out: Output) -> Failure:
         context = getattr(error, "ctx", None)
         hint = f"\nSee `{context.command_path} --help`." if context else ""
         return Failure("USAGE", error.format_message() + hint, 2)
-    if "ditto_runtime" in sys.modules and (fault := _faults.describe(error, out.hints)):
-        return Failure(*fault)
+    if "ditto_runtime" in sys.modules:
+        if isinstance(error, service.RPCError):
+            error = ditto_runtime.DittoError("TEMPORAL_ERROR", f"Temporal did not serve the request: {error}")
+        fault = ditto_runtime.DittoError.of(error)
+        if fault is error or fault.code != "EXECUTION_FAILED":  # Otherwise it is a bug.
+            entry, message = _internal.lookup(fault.code), fault.message
+            if hint := out.hints.get(fault.code, entry.hint if entry.terse else ""):
+                message = f"{message} {hint}" if message.endswith(".") else f"{message}\n{hint}"
+            return Failure(fault.code, message, entry.kind.exit_code, entry.kind.status)
     message = f"{type(error).__name__}: {error}\nRun it again with DITTO_DEBUG=1 to see where this happened."
     return Failure("INTERNAL_ERROR", message, 1)

@@ -1,5 +1,8 @@
 """`dittoctl worker`."""
 
+import asyncio
+import logging
+from datetime import timedelta
 from typing import Any
 
 import click
@@ -84,10 +87,6 @@ async def worker(
     metrics: str | None,
 ) -> None:
     """Run a worker for your own Temporal. SIGTERM drains it."""
-    import asyncio
-    import logging
-    from datetime import timedelta
-
     from ditto_activities import Settings, WorkerPlugin
     from ditto_activities._internal import (
         Queue,
