@@ -23,8 +23,16 @@ def clipped_text(text: str, characters: int) -> str:
     return f"{text[:characters]}… [{len(text) - characters:,} more characters]"
 
 
+def start_of(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[:characters] + "…"
+
+
+def compact_json(value: JsonValue) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 def size(value: JsonValue) -> int:
-    return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass"))
+    return len(compact_json(value).encode(errors="surrogatepass"))
 
 
 def clipped(value: JsonValue, room: int = ARGUMENT_BYTES) -> JsonValue:

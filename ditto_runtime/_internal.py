@@ -2,7 +2,7 @@
 
 from . import _nodes as nodes
 from ._approvals import APPROVE, DENY, WITHDRAW
-from ._ask_text import ARGUMENT_BYTES, clipped, clipped_text, escaped, size
+from ._ask_text import ARGUMENT_BYTES, clipped, clipped_text, compact_json, escaped, size, start_of
 from ._components import Components
 from ._converter import PayloadConverter
 from ._decisions import McpTool

@@ -3,13 +3,12 @@
 A turn stays as the model wrote it or goes whole, since providers check calls against their signatures.
 """
 
-import json
 from collections.abc import Sequence
 
 from pydantic import JsonValue
 
 from ditto_runtime import ContextItem, Message, ToolCall
-from ditto_runtime._internal import Part
+from ditto_runtime._internal import Part, compact_json, start_of
 
 SOURCE = "CONTEXT.COMPRESS"
 
@@ -20,7 +19,7 @@ _HEADING = (
 _ARGUMENT_CHARACTERS = 240
 _VALUE_CHARACTERS = 100
 _LEAST_CHARACTERS = 40
-_RESULT_CHARACTERS = 80
+RESULT_CHARACTERS = 80
 
 
 def new_log(id: str) -> ContextItem:
@@ -43,20 +42,16 @@ def line(call: ToolCall | None, result: Message, text: str) -> str:
     asked = (
         f"{call.name} {_shortened(call.arguments, _ARGUMENT_CHARACTERS)}" if call else result.name or "A call"
     )
-    return f"{asked} -> {'error' if result.is_error else 'done'}: {_json(start_of(text))}"
-
-
-def start_of(text: str) -> str:
-    return text if len(text) <= _RESULT_CHARACTERS else text[:_RESULT_CHARACTERS] + "…"
+    return f"{asked} -> {'error' if result.is_error else 'done'}: {compact_json(start_of(text, RESULT_CHARACTERS))}"
 
 
 def _shortened(value: JsonValue, room: int) -> str:
     """Write JSON in about `room` characters. Short fields come first, so a long body hides no recipient."""
-    text = _json(value)
+    text = compact_json(value)
     if len(text) <= room:
         return text
     if isinstance(value, dict):
-        fields = sorted(value.items(), key=lambda field: len(_json(field[1])))
+        fields = sorted(value.items(), key=lambda field: len(compact_json(field[1])))
         labelled = [(f"{_shortened(name, _LEAST_CHARACTERS)}:", item) for name, item in fields]
         return "{" + _share(labelled, room) + "}"
     if isinstance(value, list):
@@ -79,7 +74,3 @@ def _share(members: list[tuple[str, JsonValue]], room: int) -> str:
         written.append(label + shown)
         room -= len(shown)
     return ",".join(written)
-
-
-def _json(value: JsonValue) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

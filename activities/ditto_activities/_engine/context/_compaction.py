@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ditto_runtime import ContextItem, DittoError
+from ditto_runtime._internal import start_of
 
 from . import _call_log as call_log
 
@@ -161,7 +162,7 @@ class _Draft:
                 continue
             text = _REQUERY if retention == "requery" else _REMOVED
             if id in self.effects:
-                text = f"{call_log.start_of(self.effects[id])}\n{_SHORTENED}"
+                text = f"{start_of(self.effects[id], call_log.RESULT_CHARACTERS)}\n{_SHORTENED}"
             marker = item.content.model_copy(update={"content": text})
             if (saved := item.content.tokens - marker.tokens) > 0:
                 self.kept[id] = item.model_copy(update={"content": marker})

@@ -7,7 +7,7 @@ the arguments that will run.
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -114,12 +114,9 @@ class Gating:
             elif isinstance(ruled.ruling, Allow):
                 self._record("allow", ruled, "middleware", ruled.ruling.reason)
         for answer in self.request.resolutions:
-            if (
-                answer.verdict == "ask_denied"
-            ):  # The gate has stopped asking, say because the hour has changed.
-                self._record(
-                    "ask_denied", _Ruled("ask", call.arguments, Deny("")), "ask_resolver", answer.reason
-                )
+            # The gate has stopped asking, say because the hour has changed.
+            if answer.verdict == "ask_denied":
+                self._record("ask_denied", _Ruled("ask", None, Deny("")), "ask_resolver", answer.reason)
         self.context.set_extension(prepared)
         return prepared.input
 
@@ -188,9 +185,7 @@ class Gating:
             if grant and grant.verdict == "Deny":
                 self._record("deny", ruled, "context", f"grant {grant.id}")
             if self._chosen and (denial := await self._asks.denial(self._spellings(prepared))):
-                self._record(
-                    "ask_denied", _Ruled(denial.gate, ruled.arguments, ask), "ask_resolver", denial.reason
-                )
+                self._record("ask_denied", replace(ruled, gate=denial.gate), "ask_resolver", denial.reason)
             if grant:
                 self._record("allow", ruled, "context", f"grant {grant.id}")
                 return

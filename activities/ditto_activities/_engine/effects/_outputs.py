@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ditto_runtime import Artifact, Artifacts, ToolError, ToolOutput
-from ditto_runtime._internal import PAYLOAD_LIMIT, Part, json_text
+from ditto_runtime._internal import PAYLOAD_LIMIT, Part
 
 from .._parts import INLINE_BYTES, by_reference, read_text
 from ..stores._receipts import Settled
@@ -29,12 +29,9 @@ class Outputs:
         if isinstance(returned, ToolError):
             return Settled(output=ToolOutput.error(clip(returned.message)), code=clip(returned.code, 64))
         if not isinstance(returned, ToolOutput):
-            try:
-                returned = ToolOutput.text(returned if isinstance(returned, str) else json_text(returned))
-            except (ValueError, TypeError, RecursionError) as error:
-                raise crash(
-                    ValueError(f"the tool ran, but its result cannot be written as JSON ({error})")
-                ) from None
+            returned = (
+                ToolOutput.text(returned) if isinstance(returned, str) else ToolOutput.structured(returned)
+            )
         if returned.is_error and returned._unwritable:
             raise crash(ValueError(f"the tool ran. {returned.text_content()}"))
         if returned.is_error and not self.chosen:  # It becomes the message of an exception.

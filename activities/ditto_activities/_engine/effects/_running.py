@@ -39,9 +39,8 @@ def says_nothing_changed(error: BaseException) -> bool:
 
 
 def crash(error: BaseException) -> ToolCrash:
-    said = describe(
-        error
-    )  # Not `exc_info`, which would put the exception's own text and its secrets in the log.
+    # Not `exc_info`, which would put the exception's own text and its secrets in the log.
+    said = describe(error)
     _log.info("A tool raised %s\n%s", said, "".join(traceback.format_tb(error.__traceback__)))
     return ToolCrash(said)
 

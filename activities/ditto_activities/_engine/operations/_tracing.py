@@ -18,9 +18,8 @@ def tracing(notice: Callable[[str], None]) -> Iterator[list[client.Interceptor]]
     variables = {name: value for name, value in environment().items() if name.startswith("OTEL_")}
 
     def otlp(name: str) -> str | None:
-        return variables.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or variables.get(
-            f"OTEL_EXPORTER_OTLP_{name}"
-        )
+        prefix = "OTEL_EXPORTER_OTLP"
+        return variables.get(f"{prefix}_TRACES_{name}") or variables.get(f"{prefix}_{name}")
 
     if not otlp("ENDPOINT") or variables.get("OTEL_TRACES_EXPORTER") == "none":
         yield []

@@ -18,7 +18,7 @@ from ditto_cli._lines import Line, parts
 from ditto_cli._output import Output
 from ditto_cli._session import Session
 from ditto_runtime import Artifact, Artifacts, DisplayHint, DittoError, ToolDispatchResult
-from ditto_runtime._internal import escaped
+from ditto_runtime._internal import escaped, start_of
 from ditto_workflows.agent._internal import CALLS, CallEvent
 
 _LINES, _LINE_CHARACTERS, _READ_BYTES = 12, 200, 2**20
@@ -97,7 +97,7 @@ class _Watcher:
         arguments = (
             "(long arguments)" if call.arguments is None else json.dumps(call.arguments, ensure_ascii=False)
         )
-        named = escaped(f"{call.name} {_clipped(arguments)}")
+        named = escaped(f"{call.name} {start_of(arguments, _LINE_CHARACTERS)}")
         if result is None:
             self._last_begun = call.id
             out.note([("→ ", "cyan"), named])
@@ -122,7 +122,7 @@ async def result_lines(out: Output, result: ToolDispatchResult, artifacts: Artif
         with suppress(ValueError, RecursionError):
             text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
     lines = text.splitlines()
-    start = [_clipped(line) for line in lines[:_LINES]]
+    start = [start_of(line, _LINE_CHARACTERS) for line in lines[:_LINES]]
     shown: list[Line] = [[(line, "dim")] for line in start]
     language = hint.language if hint.kind == "code" else _LEXERS.get(hint.kind)
     if start and language and sys.stderr.isatty():
@@ -138,7 +138,3 @@ async def _text(part: str | Artifact, artifacts: Artifacts) -> str:
     if part.media_type.startswith("image/") or part.size > _READ_BYTES:
         return f"[{part.size:,} bytes of {part.media_type.partition(';')[0]}]"
     return (await artifacts.get(part)).decode(errors="replace")
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= _LINE_CHARACTERS else line[:_LINE_CHARACTERS] + "…"

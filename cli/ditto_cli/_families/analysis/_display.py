@@ -7,6 +7,7 @@ from typing import Any
 from ditto_cli._lines import Part
 from ditto_cli._output import Output
 from ditto_runtime import Artifacts
+from ditto_runtime._internal import start_of
 from ditto_workflows.analysis import Interpretation, Report
 
 _ROWS, _COLUMNS, _CELL_CHARACTERS = 25, 12, 200
@@ -156,6 +157,4 @@ def _holds_table(record: dict[str, Any]) -> bool:
 def _clipped(value: Any) -> Any:
     if isinstance(value, dict | list | bool):
         value = json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
-        return value[:_CELL_CHARACTERS] + "…"
-    return value
+    return start_of(value, _CELL_CHARACTERS) if isinstance(value, str) else value
