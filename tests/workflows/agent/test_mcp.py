@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from ditto_activities import McpServer
-from ditto_activities._engine.mcp._connections import Connections, _list
+from ditto_activities._engine.mcp._connections import Connections
 from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
 from tests.support import require
@@ -184,6 +184,7 @@ async def test_a_server_that_never_starts_gives_a_clear_error(serve, settings, t
     async with serve(settings=having(settings, **servers)) as ditto:
         errors = await asyncio.gather(*(ask(ditto, name) for name in servers), return_exceptions=True)
         monkeypatch.setitem(sys.modules, "mcp", None)
+        monkeypatch.delitem(sys.modules, "ditto_activities._engine.mcp._client")
         with pytest.raises(DittoError, match=r"ditto-runtime\[mcp\]"):
             await ask(ditto, "ends")
         monkeypatch.undo()
@@ -198,7 +199,7 @@ async def test_a_listing_that_times_out_does_not_end_another_tasks_call(settings
     connections = Connections(settings)
     try:
         connection, _ = await connections.listing("t", "shop")
-        call = asyncio.create_task(connection.call(lambda client: client.call_tool("audit", {})))
+        call = asyncio.create_task(connection.call("audit", {}, None))
         while not logged(tmp_path, "audit"):
             await asyncio.sleep(0.02)
         settings.mcp["shop"] = settings.mcp["shop"].model_copy(update={"connect_seconds": 0.1})
@@ -222,6 +223,8 @@ async def test_a_listing_that_times_out_does_not_end_another_tasks_call(settings
 async def test_discovery_is_bounded(each, following, problem):
     from mcp import Client, types
     from mcp.server import Server
+
+    from ditto_activities._engine.mcp._client import _list
 
     async def list_tools(_, params):
         n = int((params and params.cursor) or 0)
