@@ -10,9 +10,10 @@ import pytest
 
 from ditto_activities import McpServer
 from ditto_activities._engine.mcp._connections import Connections
+from ditto_activities._engine.operations._waits import find_waits
 from ditto_runtime import DittoError
 from ditto_workflows.agent import AgentLoop, AgentRequest
-from tests.support import require
+from tests.support import require, until
 from tests.workflows.agent.desk import calls, results_in
 
 SERVER = [sys.executable, str(Path(__file__).with_name("shop_server.py"))]
@@ -192,6 +193,26 @@ async def test_a_server_that_never_starts_gives_a_clear_error(serve, settings, t
     told = ["No such file", "ends is unavailable", "no answer in 2 s", "needs UNSET_SHOP_KEY"]
     assert [words in error.message for words, error in zip(told, errors, strict=True)] == [True] * 4
     assert [psutil.pid_exists(int(pid)) for pid in logged(tmp_path, "pid")] == [False]
+
+
+async def test_a_worker_without_the_servers_key_hands_the_call_on(
+    serve, settings, model, tmp_path, monkeypatch
+):
+    model.script = lambda request: "Done." if results_in(request) else calls(("shop__order", {"item": "ink"}))
+    shop = {"command": [*SERVER, str(tmp_path)], "env": ["SHOP_KEY"]}
+    patient = having(settings, shop=shop).model_copy(update={"hand_on_seconds": 60})
+    request = AgentRequest(goal="Shop.", mcp=["shop"])
+    monkeypatch.setenv("SHOP_KEY", "k")
+    async with serve(settings=patient) as ditto:
+        with pytest.raises(DittoError, match="STOPPED"):
+            await ditto.run(AgentLoop.run, request, id="a", layout="inline", stop_after="decision")
+        monkeypatch.delenv("SHOP_KEY")
+        handle = await ditto.start(AgentLoop.run, request, id="a", layout="inline")
+        [wait] = await until(lambda: find_waits(ditto.client, handle.workflow.id), 20)
+        assert (wait.code, "needs SHOP_KEY" in wait.message) == ("WRONG_WORKER", True)
+        monkeypatch.setenv("SHOP_KEY", "k")
+        assert await outcomes(ditto, await handle.result()) == [("success", None)]
+    assert logged(tmp_path, "order") == ["ink"]
 
 
 async def test_a_listing_that_times_out_does_not_end_another_tasks_call(settings, tmp_path):

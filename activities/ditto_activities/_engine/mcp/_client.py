@@ -18,7 +18,7 @@ from mcp.types import Tool as ListedTool
 from ditto_runtime import DittoError
 
 from .._redaction import describe
-from .._settings import McpServer, environment
+from .._settings import McpServer
 
 T = TypeVar("T")
 
@@ -31,9 +31,8 @@ _log = logging.getLogger("ditto.mcp")
 class Connection:
     """The SDK's client must be opened and closed by one task, which is `holder`."""
 
-    def __init__(self, name: str, server: McpServer) -> None:
-        self._name, self._server = name, server
-        self._variables = _variables(name, server)
+    def __init__(self, name: str, server: McpServer, variables: dict[str, str]) -> None:
+        self._name, self._server, self._variables = name, server, variables
         self._client: Client | None = None
         self._ready, self.closing = asyncio.Event(), asyncio.Event()
         self._failure: Exception = ConnectionError("the connection closed")
@@ -163,10 +162,3 @@ async def _list(client: Client, server: str) -> dict[str, ListedTool]:
             cursors.append(page.next_cursor)
             continue
         raise DittoError("MCP_DISCOVERY_FAILED", f"MCP server {server} {problem}.")
-
-
-def _variables(name: str, server: McpServer) -> dict[str, str]:
-    variables, wanted = environment(), [*server.env, *filter(None, [server.token_env])]
-    if missing := [variable for variable in wanted if not variables.get(variable)]:
-        raise DittoError("INVALID_SETTINGS", f"MCP server {name} needs {missing[0]}. Set it on the worker.")
-    return {variable: variables[variable] for variable in wanted}

@@ -1,12 +1,12 @@
 """A worker's connections to MCP servers."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ditto_runtime import DittoError
 
 from .._extras import load_extra
-from .._settings import McpServer, Settings
+from .._settings import McpServer, Settings, environment
 
 if TYPE_CHECKING:
     from mcp.types import Tool as ListedTool
@@ -31,16 +31,27 @@ class Connections:
             )
         return self._settings.mcp[name]
 
-    async def listing(self, tenant: str, name: str) -> tuple["Connection", dict[str, "ListedTool"]]:
-        """Give a connection that has just answered, and its tools, or raise `MCP_UNAVAILABLE`."""
+    async def requirements(self, name: str) -> tuple[Any, dict[str, str]]:
+        """Give the SDK's client module and the server's variables, or raise if this worker lacks either."""
         server = self.server(name)
         # The import takes long enough to make other activities miss their heartbeats.
         sdk = await asyncio.to_thread(load_extra, "._client", __package__, extra="mcp", needed_by="MCP")
+        variables, wanted = environment(), [*server.env, *filter(None, [server.token_env])]
+        if missing := [variable for variable in wanted if not variables.get(variable)]:
+            raise DittoError(
+                "INVALID_SETTINGS", f"MCP server {name} needs {missing[0]}. Set it on the worker."
+            )
+        return sdk, {variable: variables[variable] for variable in wanted}
+
+    async def listing(self, tenant: str, name: str) -> tuple["Connection", dict[str, "ListedTool"]]:
+        """Give a connection that has just answered, and its tools, or raise `MCP_UNAVAILABLE`."""
+        server = self.server(name)
+        sdk, variables = await self.requirements(name)
         while True:
             connection = self._current.get((tenant, name))
             fresh = connection is None or connection.closing.is_set()
             if connection is None or fresh:
-                connection = self._current[tenant, name] = sdk.Connection(name, server)
+                connection = self._current[tenant, name] = sdk.Connection(name, server, variables)
                 self._living = {each for each in self._living if not each.holder.done()} | {connection}
             try:
                 async with asyncio.timeout(server.connect_seconds):

@@ -41,12 +41,22 @@ async def invoke(services: Services, step: Step, request: InvokeRequest) -> Disp
         raise DittoError("INVALID_INPUT", f"The catalog has no MCP tool {request.call.name[:80]!r}.")
     remote = copy.copy(services)
     remote.tools = services.mcp_registry(catalog, request.call.name)
+    await _hand_on_if_unable(services, catalog.mcp[request.call.name].server)
     return await act(remote, step, request)
+
+
+async def _hand_on_if_unable(services: Services, server: str) -> None:
+    """Another worker may have the SDK or the token that this one lacks."""
+    try:
+        await services.mcp.requirements(server)
+    except DittoError as error:
+        Attempt.current().hand_on(error.message)
 
 
 async def _permitted(services: Services, step: Step, entry: str) -> list[tuple[ToolSchema, McpTool]]:
     """List the tools that `server` or `server:tool` stands for, as far as the operator permits them."""
     server, _, wanted = entry.partition(":")
+    await _hand_on_if_unable(services, server)
     try:
         _, listed = await services.mcp.listing(step.tenant, server)
     except DittoError as error:
