@@ -124,9 +124,6 @@ class Contexts:
         """Free what this process has parsed of a Context that no turn will extend."""
         self._parsed.drop(self._key(step, context.scope))
 
-    async def ping(self) -> None:
-        await self._redis.ping()
-
     async def close(self) -> None:
         await self._redis.close()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, JsonValue
 
 from ditto_activities._engine._services import Services
-from ditto_activities._engine.stores import SqlMemory
+from ditto_activities._engine.stores._memory import SqlMemory
 from ditto_runtime import (
     DisplayHint,
     MemoryFilter,

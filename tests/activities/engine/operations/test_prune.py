@@ -9,9 +9,10 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from ditto_activities import Receipt, Settings
 from ditto_activities._engine.operations._prune import prune
-from ditto_activities._engine.stores import _migrations, open_database
+from ditto_activities._engine.stores import _migrations
 from ditto_activities._engine.stores._receipts import Settled
 from ditto_activities._engine.stores._sqlite import Sqlite
+from ditto_activities._engine.stores._urls import open_database
 from ditto_runtime import DittoError, MemoryDraft, ToolOutput
 from ditto_workflows.analysis import MODES
 from tests.activities.engine.operations import plans

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from ditto_activities._engine.stores import open_database
+from ditto_activities._engine.stores._urls import open_database
 from tests.servers import PostgresServer, S3Server
 
 
@@ -60,7 +60,9 @@ def together():
 
     def run(body, arguments):
         program = (
-            "import asyncio, sys\nfrom ditto_runtime import *\nfrom ditto_activities._engine.stores import *\n"
+            "import asyncio, sys\nfrom ditto_runtime import *\n"
+            "from ditto_activities._engine.stores._memory import SqlMemory\n"
+            "from ditto_activities._engine.stores._urls import open_artifacts, open_database\n"
             f"async def main(argument):{body}\n"
             "print(flush=True)\ninput()\nasyncio.run(main(sys.argv[1]))"
         )

@@ -9,7 +9,8 @@ import tracemalloc
 import pytest
 from obstore.store import LocalStore
 
-from ditto_activities._engine.stores import _artifacts, _s3, open_artifacts
+from ditto_activities._engine.stores import _artifacts, _s3
+from ditto_activities._engine.stores._urls import open_artifacts
 from tests.activities.engine.stores.faults import fails
 
 UNAVAILABLE = "ARTIFACT_STORE_UNAVAILABLE"

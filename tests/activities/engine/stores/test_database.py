@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 
 import pytest
 
-from ditto_activities._engine.stores import _migrations, _postgres, _sqlite, open_database
+from ditto_activities._engine.stores import _migrations, _postgres, _sqlite
+from ditto_activities._engine.stores._urls import open_database
 from tests.activities.engine.stores.faults import fails
 
 BACKEND = "MEMORY_BACKEND_ERROR"

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from ditto_activities._engine.stores import SqlMemory
+from ditto_activities._engine.stores._memory import SqlMemory
 from ditto_runtime import MemoryDraft as Draft
 from ditto_runtime import MemoryFilter as Filter
 from ditto_runtime import MemoryPatch as Patch

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from ditto_activities._engine.stores import SqlMemory
+from ditto_activities._engine.stores._memory import SqlMemory
 from ditto_runtime import MemoryDraft, MemoryFilter, MemoryPatch, MemoryQuery, MemorySearch
 from tests.activities.engine.stores.faults import fails
 

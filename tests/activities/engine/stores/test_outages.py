@@ -8,7 +8,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from ditto_activities._engine.stores import SqlMemory, _outages, _sqlite, open_artifacts, open_database
+from ditto_activities._engine.stores import _outages, _sqlite
+from ditto_activities._engine.stores._memory import SqlMemory
+from ditto_activities._engine.stores._urls import open_artifacts, open_database
 from ditto_runtime import DittoError, MemoryDraft, MemoryQuery
 from tests.activities.engine.stores.faults import fails
 from tests.servers import HOST, PgBouncer, PostgresServer

@@ -8,7 +8,8 @@ import pytest
 from ditto_activities import Settings
 from ditto_activities._engine.context import _redis
 from ditto_activities._engine.context._contexts import Contexts
-from ditto_activities._engine.stores import SqlMemory, open_database
+from ditto_activities._engine.stores._memory import SqlMemory
+from ditto_activities._engine.stores._urls import open_database
 from ditto_cli import _doctor
 from ditto_runtime import Message
 from ditto_runtime._nodes import Step
@@ -113,7 +114,7 @@ async def test_after_a_failover_the_same_address_is_dialled_again(server, contex
 
         async with await asyncio.start_server(forward, HOST, 0) as address:
             async with contexts_on(f"redis://{HOST}:{address.sockets[0].getsockname()[1]}") as contexts:
-                await asyncio.gather(*(contexts.ping() for _ in range(5)))
+                await asyncio.gather(*(contexts._redis.ping() for _ in range(5)))
                 server.command("REPLICAOF", HOST, promoted.port)
                 behind[0] = promoted
                 with fails(UNAVAILABLE, "read-only", retryable=True):
