@@ -17,7 +17,7 @@ from ditto_dev import (
     replay,
     save_histories,
 )
-from ditto_dev._kit._forks import _end_with_owner
+from ditto_dev._kit._fork_server import _end_with_owner
 from ditto_runtime import DittoError, tool
 from tests.dev.shop import Ledger, Shop, careful, honest, liar
 from tests.support import ROOT, until
