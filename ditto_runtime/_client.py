@@ -33,7 +33,7 @@ from ._progress import PROGRESS, Progress
 from ._runs import Handle, cron_result, describe, find_firing, latest_run, start_of, waits_its_turn
 from ._sets import sort_sets
 from ._task import Layout, Stopped, Task, check_tenant, conflict, fingerprint, task_type, workflow_id
-from ._values import Value
+from ._values import Value, unknown_fields
 
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
@@ -100,7 +100,8 @@ class TaskHandle(Generic[OutputT]):
             and plain["status"] == "stopped"
         ):
             raise TaskStopped(plain["stage"])
-        output: OutputT = TypeAdapter(self._output).validate_json(to_json(plain))
+        extra = unknown_fields(self._output)
+        output: OutputT = TypeAdapter(self._output).validate_json(to_json(plain), extra=extra)
         return output
 
     async def describe(self) -> TaskInfo:

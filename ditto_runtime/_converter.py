@@ -22,7 +22,7 @@ from temporalio.converter import (
 )
 
 from ._errors import depth_limit
-from ._values import Value
+from ._values import Value, unknown_fields
 
 _DEFAULT = JSONPlainPayloadConverter()
 
@@ -70,7 +70,7 @@ class _Json(EncodingPayloadConverter):
     def from_payload(self, payload: Payload, type_hint: type | None = None) -> Any:
         if isinstance(type_hint, type) and issubclass(type_hint, Value):
             with depth_limit("The JSON"):
-                return self._pydantic.from_payload(payload, type_hint)
+                return type_hint.model_validate_json(payload.data, extra=unknown_fields(type_hint))
         if isinstance(type_hint, type) and issubclass(type_hint, BaseModel):
             return self._pydantic.from_payload(payload, type_hint)
         try:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import sys
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 from temporalio import workflow
@@ -43,6 +43,12 @@ class Envelope(Value):
 
     # The schema stays a `Value`'s: a tool may take one of these, and its grants are pinned to its schema.
     model_config = ConfigDict(extra="ignore", json_schema_extra={"additionalProperties": False})
+
+
+def unknown_fields(kind: Any) -> Literal["ignore"] | None:
+    """Give pydantic's `extra` for a type. An envelope ignores at every depth, unless a user's type is part of it."""
+    is_envelope = isinstance(kind, type) and issubclass(kind, Envelope)
+    return "ignore" if is_envelope and not _has_users_type(kind) else None
 
 
 class Artifact(Value):

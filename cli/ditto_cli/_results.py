@@ -36,6 +36,7 @@ def name_report(out: Output, folder: Path, report: str, files: Sequence[File]) -
 
 async def show_any_result(
     out: Output,
+    workflow: str,
     value: Any,
     presenters: Sequence[Presenter],
     settings: Settings,
@@ -44,12 +45,13 @@ async def show_any_result(
     folder: Path | None,
 ) -> Payload:
     fields = set(value) if isinstance(value, dict) else set()
+    is_bundled = workflow.startswith("ditto.")
     for presenter in presenters:
         if not (presenter.result_view and fields.issuperset(presenter.result_fields)):
             continue
         view = presenter.result_view()
         try:
-            result = view.model.model_validate(value)
+            result = view.model.model_validate(value, extra="ignore" if is_bundled else "forbid")
         except ValidationError:  # A user's own result may have the same fields.
             continue
         folder = folder or default_folder(settings, tenant, id)

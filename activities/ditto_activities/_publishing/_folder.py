@@ -63,7 +63,7 @@ class Folder(Findings):
                     raise DittoError(
                         "INVALID_INPUT", f"{name} has format {version}. Upgrade ditto-runtime to check it."
                     )
-            loaded = kind.model_validate_json(data)
+            loaded = kind.model_validate_json(data, extra="forbid")  # An added field is an alteration.
             json.dumps(loaded.model_dump(), allow_nan=False, default=str)  # The parser lets NaN in.
             return loaded
         except ValidationError as error:

@@ -48,4 +48,4 @@ async def result(out: Output, id: str, tenant: str, folder: Path | None, load: t
             out.say(stopped.message)
             return {"task_id": id, "status": "stopped", "stage": stopped.stage}
         stored_id = await task.handle._stored_id()
-    return await show_any_result(out, value, known, settings, tenant, stored_id, folder)
+    return await show_any_result(out, task.info.workflow, value, known, settings, tenant, stored_id, folder)

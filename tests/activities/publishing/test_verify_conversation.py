@@ -88,6 +88,7 @@ def test_the_state_must_keep_its_view_its_token_and_its_files(out):
     [file] = state["files"]
     for changes, blamed in [
         ({"view": None}, "results/a.json"),
+        ({"approved_by": "the board"}, "results/a.json"),
         ({"view": state["view"] | {"token": "0" * 64}}, "results/a.json"),
         ({"files": [file | {"sha256": "0" * 64}]}, file["file"]),
     ]:

@@ -5,7 +5,8 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import JsonValue
 
-from ditto_runtime import Stored, ToolCall, ToolDispatchResult, Usage, Value
+from ditto_runtime import Stored, ToolCall, ToolDispatchResult, Usage
+from ditto_runtime._internal import Envelope
 
 AnswerT = TypeVar("AnswerT")
 
@@ -21,7 +22,7 @@ StopReason = Literal[
 ]
 
 
-class Turn(Value):
+class Turn(Envelope):
     """One reply of the model and what came of it. A call that has no observation was not run."""
 
     step: int
@@ -32,7 +33,7 @@ class Turn(Value):
     """Why the reply was refused, if it was."""
 
 
-class Tally(Value):
+class Tally(Envelope):
     """What an agent has used, in this run and in earlier ones."""
 
     started_at: datetime

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from ditto_runtime import Stored, Value
+from ditto_runtime._internal import Envelope
 
 from .._file import File
 from ._interpretation import Interpretation
@@ -42,7 +43,7 @@ class Report(Value):
     delivery: Delivered
 
 
-class Result(Value):
+class Result(Envelope):
     """What the workflow returns. `files` has the reports too."""
 
     status: Literal["completed"] = "completed"

@@ -3,6 +3,7 @@
 from pydantic import JsonValue
 
 from ditto_runtime import Value
+from ditto_runtime._internal import Envelope
 
 from .._file import File
 from ._request import Choice, Stage
@@ -36,7 +37,7 @@ class Rejection(Fault):
     message_id: str | None = None
 
 
-class State(Value):
+class State(Envelope):
     """Where a conversation stands."""
 
     id: str

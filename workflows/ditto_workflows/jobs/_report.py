@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from ditto_runtime import Stored, ToolCall, Value
+from ditto_runtime._internal import Envelope
 
 from .._file import File
 
@@ -56,7 +57,7 @@ class JobReport(Value):
     generated_at: datetime
 
 
-class JobResult(Value):
+class JobResult(Envelope):
     """What the workflow returns. `files` has the report, its evidence and its receipt."""
 
     task_id: str
