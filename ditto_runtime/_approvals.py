@@ -40,13 +40,13 @@ class _Child:
 class Approvals:
     """The Loop's side. An answer is good for one ask; a late or repeated one changes nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_unwanted: bool, is_withdrawn: bool) -> None:
         self.pending: dict[str, Approval] = {}
         self.rejected: deque[str] = deque(maxlen=20)
         self._resolved: dict[str, Resolution] = {}
         self._keys: dict[str, str] = {}
-        self._withdrawn: tuple[str, ...] = ()
-        self._is_unwanted = False
+        self._withdrawn: tuple[str, ...] = ("",) if is_withdrawn else ()
+        self.is_unwanted = is_unwanted
         self._children: dict[str, _Child] = {}
         self._evictions: list[asyncio.Task[None]] = []
         self._listen(APPROVE, "ask_allowed")
@@ -56,7 +56,7 @@ class Approvals:
 
     async def ask(self, key: str, approval: Approval) -> Resolution:
         """Wait for an answer or the deadline, on behalf of the stage `key`."""
-        if self._is_unwanted:
+        if self.is_unwanted:
             self.withdraw("")
         if self.is_withdrawn(key):
             return _withdrawal(approval.id)
@@ -130,7 +130,7 @@ class Approvals:
         return answer
 
     def _on_unwanted(self, *_: Any) -> None:
-        self._is_unwanted = True
+        self.is_unwanted = True
         if self.pending:
             self.withdraw("")
 

@@ -55,7 +55,7 @@ class Run:
         self.ending: Stopped | DittoError | None = None
         self.keys: set[str] = set()
         self.stages: dict[int, Stage] = {}
-        self.approvals = Approvals()
+        self.approvals = Approvals(is_unwanted=resume.unwanted, is_withdrawn=resume.withdrawn)
         workflow.set_query_handler(PROGRESS, self.progress)
         require_revision(self.revision)
 
@@ -105,6 +105,8 @@ class Run:
             state=state,
             generation=self.generation + 1 if self.is_claimed else self.generation,
             used_keys=tuple(self.used_keys),
+            unwanted=self.approvals.is_unwanted,
+            withdrawn=self.approvals.is_withdrawn(""),
         )
 
     def progress(self) -> Progress:

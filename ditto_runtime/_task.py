@@ -58,6 +58,9 @@ class Resume(Envelope):
     """Counts the runs before the next one. The first release left it out, and claimed a task only once."""
     used_keys: tuple[str, ...] = ()
     """Digests of the keys under which the last run had an effect. The next claim moves them to SQL."""
+    unwanted: bool = False
+    """The parent has sent `ditto.withdraw`, which it does only once."""
+    withdrawn: bool = False
 
 
 class Task(Value, Generic[InputT]):
