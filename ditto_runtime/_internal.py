@@ -11,7 +11,7 @@ from ._errors import disk_full, explain_invalid
 from ._execution import SHUTDOWN_GRACE
 from ._gates import Answer, Resolution, Verdict
 from ._lazy import lazy_names
-from ._loop import Run
+from ._loop import WORKFLOW_TASK_TIMEOUT, Run
 from ._messages import FinishReason, Part
 from ._nodes import (
     HAND_ON,

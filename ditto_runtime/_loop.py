@@ -29,6 +29,7 @@ WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
 """How long a dead worker can hold a workflow task."""
 FIRST_RUN = "ditto_first_run"
 """The memo by which a client says that Temporal had no earlier run under the workflow ID."""
+FRESH = Resume(claim=None, graphs=0, spent=Spent(), state=None)
 _STAGES_SHOWN = 100
 _EVENTS_PER_RUN = 2000
 
@@ -41,7 +42,7 @@ class Run:
     """What every Loop in one workflow run shares."""
 
     def __init__(self, task: Task[Any], max_graphs: int) -> None:
-        resume = task.resume or Resume(claim=None, graphs=0, spent=Spent(), state=None)
+        resume = task.resume or FRESH
         self.task = task
         self.wanted_max_graphs = max_graphs
         # Until the claim says, a budget that has been lowered since must not end a replay.

@@ -4,8 +4,8 @@ from typing import NoReturn
 
 from temporalio import worker, workflow
 
-from ._loop import Run
-from ._task import Spent, Task, fingerprint
+from ._loop import FRESH, Run
+from ._task import Task, fingerprint
 
 
 class Renewal(worker.WorkflowOutboundInterceptor):
@@ -15,11 +15,8 @@ class Renewal(worker.WorkflowOutboundInterceptor):
             case [Task() as task] if run is not None and task.workflow_id == run.task.workflow_id:
                 # Another request under this ID is for the next claim to refuse.
                 if fingerprint(input.workflow or workflow.info().workflow_type, task) == run.fingerprint:
-                    given = task.resume
-                    budget = {
-                        "graphs": given.graphs if given else 0,
-                        "spent": given.spent if given else Spent(),
-                    }
-                    resume = run.resume(given.state if given else None).model_copy(update=budget)
+                    given = task.resume or FRESH
+                    budget = {"graphs": given.graphs, "spent": given.spent}
+                    resume = run.resume(given.state).model_copy(update=budget)
                     input.args = [task.model_copy(update={"resume": resume})]
         self.next.continue_as_new(input)

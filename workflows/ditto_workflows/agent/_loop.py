@@ -120,9 +120,8 @@ class AgentRun:
             await self._compact(f"compact-{step}")
         size = self._size()
         decision = await self._sample(f"decision-{step}")
-        if (
-            decision.kind == "overflow"
-        ):  # The window is smaller than the profile says, or the estimate too low.
+        # The window is smaller than the profile says, or the estimate too low.
+        if decision.kind == "overflow":
             state.window = min(state.window, int(size * _COMPACT_ABOVE))
             await self._compact(f"compact-{step}-again")
             size = self._size()
@@ -194,9 +193,8 @@ class AgentRun:
             self.log.events.append(CallEvent(step=step, call=action.call))
         item = await self.loop.run(graphs.act, acting, key=key)
         outcome = outcome_of(item)
-        if (
-            outcome.receipt is not None
-        ):  # Opened again under this key, the agent would be answered by its receipts.
+        # Opened again under this key, the agent would be answered by its receipts.
+        if outcome.receipt is not None:
             self.loop._mark_used("agent-open")
         self.log.events.append(CallEvent(step=step, call=action.call, result=outcome))
         return item

@@ -4,7 +4,6 @@ import asyncio
 import random
 import uuid
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
@@ -21,6 +20,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import Ditto, DittoError, digest
+from ditto_runtime._internal import WORKFLOW_TASK_TIMEOUT
 
 from ._application import Application
 from ._command_queue import conflict
@@ -30,7 +30,6 @@ from ._state import State
 
 CommandT = TypeVar("CommandT", bound=Command)
 
-_WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
 _ATTEMPTS = 12
 _PASSING = (
     RPCStatusCode.NOT_FOUND,
@@ -200,7 +199,7 @@ class Conversation:
         return {
             "id": self._handle.workflow.id,
             "task_queue": self._ditto.task_queue,
-            "task_timeout": _WORKFLOW_TASK_TIMEOUT,
+            "task_timeout": WORKFLOW_TASK_TIMEOUT,
             "id_conflict_policy": WorkflowIDConflictPolicy.USE_EXISTING,
         }
 

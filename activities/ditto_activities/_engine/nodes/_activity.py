@@ -54,9 +54,8 @@ def _define(name: str, settings: Settings, open_services: OpenServices) -> Calla
             raise services.stores._wrong_store(step.task, step.store)
         node, handler = operations[request.get("operation")]
         work = _handle(services, step, node, handler, request, attempt)
-        if (
-            name == SAMPLE.name
-        ):  # A reply is paid for, so it is awaited and saved even if the attempt is given up.
+        # A reply is paid for, so it is awaited and saved even if the attempt is given up.
+        if name == SAMPLE.name:
             work = attempt.finish(work, services.drain_seconds or _DRAIN_SECONDS)
         return node.result.dump_python(await work, mode="json", exclude_defaults=True)
 

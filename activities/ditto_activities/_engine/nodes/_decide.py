@@ -38,20 +38,15 @@ async def decide(services: Services, step: Step, request: DecideRequest) -> Deci
     record, released = await memos.get_each(name, released_name)
     if record is not None:
         return Decision.model_validate(record.content)
-    if released is not None and not transcripts.is_tagged(
-        seen
-    ):  # The first release left the messages out of the name.
+    # The first release left the messages out of the name.
+    if released is not None and not transcripts.is_tagged(seen):
         decision = Decision.model_validate(released.content)
         if transcripts.has_read(await contexts.journal(step, decision.context), seen):
             return decision
     if request.saved_only:
         raise DittoError("NOT_SAVED", f"No earlier run decided {step.path}.")
-    turn = _Turn(
-        services,
-        step,
-        request,
-        transcripts.to_carry(transcript, seen, abandons_released=released is not None),
-    )
+    carried = transcripts.to_carry(transcript, seen, abandons_released=released is not None)
+    turn = _Turn(services, step, request, carried)
     fields = await turn.take(items)
     link = contexts.extend(request.context, turn.additions())
     decision = Decision(

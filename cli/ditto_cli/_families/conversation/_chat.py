@@ -22,10 +22,9 @@ from ditto_cli._results import with_paths
 from ditto_cli._session import Session
 from ditto_runtime import DittoError
 from ditto_workflows.conversation import Application, Conversation, Setup, State
-from ditto_workflows.conversation._internal import child_id
+from ditto_workflows.conversation._internal import WAITING, child_id
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
-_WAITING = ("needs_clarification", "awaiting_choice")
 _LOOK_SECONDS = 2
 
 
@@ -69,7 +68,7 @@ class Chat:
 
     def hint(self, state: State) -> None:
         """Say how a waiting conversation goes on."""
-        if state.view and state.status in _WAITING:
+        if state.view and state.status in WAITING:
             reply = ("--choice", state.view.choices[0].id) if state.view.choices else ("--message", "...")
             self.out.say(f"\nReply with: {self._command(*reply)}", "dim")
 
@@ -160,7 +159,7 @@ class Chat:
             if state.revision:
                 out.say(f"Revision {state.revision} is {state.status}.")
             return
-        reason = f" ({state.reason})" if state.reason and state.status not in _WAITING else ""
+        reason = f" ({state.reason})" if state.reason and state.status not in WAITING else ""
         heading = f"{view.kind.replace('_', ' ')}{reason}"
         details = f"  revision {view.revision}{', scripted model' if state.scripted else ''}"
         out.say()
@@ -198,7 +197,6 @@ async def _read_line() -> str | None:
     try:
         return await asyncio.wrap_future(line)
     except asyncio.CancelledError:
-        termios.tcsetattr(
-            sys.stdin, termios.TCSANOW, modes
-        )  # The thread is left with the terminal's echo off.
+        # The thread is left with the terminal's echo off.
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
         raise
