@@ -35,11 +35,11 @@ class Renewing:
     @workflow.run
     async def run(self, task: Task[list[str]]) -> str:
         loop, (before, after) = Loop(task), task.input
-        if loop.state:
-            return await loop.run(sending, after, key="after")
-        with suppress(DittoError):
-            await loop.run(sending, before, key="before")
-        await loop.continue_as_new("renewed")
+        if not loop.state:
+            with suppress(DittoError):
+                await loop.run(sending, before, key="before")
+            await loop.continue_as_new("renewed")
+        return await loop.run(sending, after, key="after")
 
 
 @pytest.mark.parametrize(("calls", "made"), [(["mail", "wire"], ["mail"]), (["wire", "mail"], [])])
