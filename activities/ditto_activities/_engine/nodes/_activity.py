@@ -61,7 +61,7 @@ def _define(name: str, settings: Settings, open_services: OpenServices) -> Calla
 
     @activity.defn(name=name)
     async def run(argument: dict[str, Any]) -> Any:
-        step = Step.model_validate(argument["step"])
+        step = Step.model_validate(argument["step"], extra="ignore")
         attempt = Attempt(Limits.of(name, step.policy, settings), argument.get("state"))
         try:
             with attempt.running():

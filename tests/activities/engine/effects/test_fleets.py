@@ -140,7 +140,8 @@ class Later(worker.Interceptor):
         class Inbound(worker.ActivityInboundInterceptor):
             async def execute_activity(self, input):
                 [argument] = input.args
-                for envelope in (argument, argument["step"], argument["request"]):
+                policy = argument["step"].setdefault("policy", {})
+                for envelope in (argument, argument["step"], policy, argument["request"]):
                     envelope["later"] = 1
                 if argument["step"]["key"]:
                     argument["step"]["revision"] = revision
