@@ -19,7 +19,7 @@ PACKAGES = ["ditto_runtime", "ditto_workflows", "ditto_activities", "ditto_dev",
 IMPORT_QUIETLY = """
 import importlib, pkgutil, sys
 
-EXTRAS = ("psycopg", "obstore", "mcp", "mcp_types", "playwright", "opentelemetry")
+EXTRAS = ("psycopg", "obstore", "mcp", "mcp_types", "httpx2", "playwright", "opentelemetry")
 
 def refuse(event, arguments):
     # Libraries read their own data files as they load, so only our own code's opening counts.

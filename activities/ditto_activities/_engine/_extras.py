@@ -5,9 +5,12 @@ from typing import Any
 
 from ditto_runtime import DittoError
 
+_LIBRARIES = {"postgres": "psycopg", "s3": "obstore", "otel": "opentelemetry", "encryption": "cryptography"}
+
 
 def load_extra(module: str, package: str | None, *, extra: str, needed_by: str) -> Any:
     try:
+        import_module(_LIBRARIES.get(extra, extra))
         return import_module(module, package)
     except ImportError:
         raise DittoError(

@@ -39,6 +39,8 @@ async def _wait_of(client: Client, pending: PendingActivityInfo) -> Wait | None:
         return RetryState.of(await converter.decode(pending.heartbeat_details.payloads)).wait
     if not pending.last_failure.HasField("application_failure_info"):
         return None
+    if pending.last_failure.application_failure_info.type == "WorkerShutdown":
+        return None  # Temporal's SDK gives up an attempt this way when its worker stops.
     # The worker that took it could not even begin, as when it lacks the key or the node.
     failure = await converter.decode_failure(pending.last_failure)
     return Wait(code="WRONG_WORKER", message=str(failure), since=pending.scheduled_time.seconds)

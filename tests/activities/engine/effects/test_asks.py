@@ -222,7 +222,7 @@ async def resume(saved: dict, context: ToolContext) -> list:
     request = ToolRequest(
         call=call, allow=("order",), resolutions=(Resolution(id=id, verdict="ask_allowed"),)
     )
-    gating = Gating(services, step, request, order, context)
+    gating = Gating(services.stores, services.tools, services.gates, step, request, order, context)
     try:
         return ["runs", gating.as_run(await gating.admit(call))]
     except MustAsk as ask:

@@ -6,6 +6,7 @@ from ditto_activities._engine._settings import Settings
 from ditto_activities._engine.models import ModelRequest, Models
 from ditto_runtime import Generation, Message
 from tests.activities.engine.models.wire import LOOKUP, failure
+from tests.local_model import local_model as local_model
 
 
 class Sky(BaseModel):

@@ -76,7 +76,7 @@ async def test_removes_finished_tasks_and_nothing_that_others_need(serve, stored
             arguments="erased",
             state="failed",
         )
-        await receipts._withhold(hidden, Settled(output=ToolOutput.text("erased")))
+        await receipts._record_unsent(hidden, None, Settled(output=ToolOutput.text("erased")))
         with pytest.raises(DittoError):
             await run("old-doubted", "doubted", crash=True)
         live = await start("live", "shared", wait=True)

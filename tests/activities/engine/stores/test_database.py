@@ -144,6 +144,13 @@ async def test_migrations_apply_once_and_whole_and_older_code_is_refused(new_url
         await database.close()
     await first.close()
     monkeypatch.undo()
+    await (await open_database(url)).close()  # That release only added to the schema.
+
+    later = [*released(first), (), ("DROP TABLE grants",)]
+    monkeypatch.setattr(_migrations, "migrations", lambda database: later)
+    monkeypatch.setattr(_migrations, "OLDEST_USER", len(later))
+    await (await open_database(url)).close()
+    monkeypatch.undo()
     with fails("STORE_TOO_NEW", "Upgrade"):
         await open_database(url)
 
