@@ -37,6 +37,9 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
         try:
             progress = None if blocked and task.served else await task.progress()  # That worker cannot say.
         except DittoError as error:
+            if running and not blocked:  # The query may have waited behind the task's first failure.
+                blocked = await find_block(task.connection.client, task.handle.workflow.id)
+                problem = DittoError("TASK_BLOCKED", blocked.describe()) if blocked else None
             if problem is None:
                 out.note(error.message, "yellow")
     if progress and full:
