@@ -21,13 +21,12 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
     from .._steps import steps
     from .._tasks import existing
 
-    progress = problem = blocked = None
+    progress = problem = None
     async with existing(out, id, tenant, load) as task:
         running = task.info.status == "running"
         remark = ", asked to cancel" if running and await cancelling(task.handle) else ""
         out.say(f"Task {id} ({task.info.workflow}): {task.info.status}{remark}", "bold")
-        if running and (blocked := await find_block(task.connection.client, task.handle.workflow.id)):
-            problem = DittoError("TASK_BLOCKED", blocked.describe())
+        blocked = await find_block(task.connection.client, task.handle.workflow.id) if running else None
         waits = await find_waits(task.connection.client, task.handle.workflow.id) if running else []
         try:
             if task.info.status == "failed":
@@ -39,9 +38,10 @@ async def status(out: Output, id: str, tenant: str, load: tuple[str, ...], full:
         except DittoError as error:
             if running and not blocked:  # The query may have waited behind the task's first failure.
                 blocked = await find_block(task.connection.client, task.handle.workflow.id)
-                problem = DittoError("TASK_BLOCKED", blocked.describe()) if blocked else None
-            if problem is None:
+            if not (problem or blocked):
                 out.note(error.message, "yellow")
+    if blocked:
+        problem = DittoError("TASK_BLOCKED", blocked.describe())
     if progress and full:
         asks = [await in_full(each, task.connection.settings, tenant) for each in progress.approvals]
         progress = progress.model_copy(update={"approvals": tuple(asks)})
