@@ -9,7 +9,9 @@ from temporalio import exceptions, workflow
 
 from ._approvals import WITHDRAW, WITHDRAW_NOW
 from ._errors import DittoError
-from ._loop import WORKFLOW_TASK_TIMEOUT, Loop, Run
+from ._graph_children import WORKFLOW_TASK_TIMEOUT
+from ._loop import Loop
+from ._run import Run
 from ._task import Parent, Task
 
 Child = workflow.ChildWorkflowHandle[Any, Any]

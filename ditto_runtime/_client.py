@@ -16,11 +16,12 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from ._errors import depth_limit
 from ._firings import PATCH, PATCHES, marked
 from ._gates import Approval
+from ._graph_children import WORKFLOW_TASK_TIMEOUT
 from ._handle import SharedStores, TaskHandle, TaskInfo, TaskStopped
 from ._listing import Choice, TaskFilter
-from ._loop import FIRST_RUN, WORKFLOW_TASK_TIMEOUT
 from ._nodes import within_limit
 from ._rehearsal import REHEARSAL_SECONDS, Rehearsal
+from ._run import FIRST_RUN
 from ._runs import waits_its_turn
 from ._sets import sort_sets
 from ._task import Layout, Task, check_tenant, conflict, task_type, workflow_id

@@ -8,7 +8,7 @@ from temporalio import worker, workflow
 from . import _nodes as nodes
 from ._approvals import _RESOLVE, _RETRACT, ASK, WITHDRAW
 from ._errors import DittoError
-from ._loop import Run
+from ._run import Run
 from ._task import Origin, Task
 
 _NODES = {each.name for each in vars(nodes).values() if isinstance(each, nodes.Node)}

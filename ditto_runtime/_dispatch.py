@@ -8,7 +8,7 @@ from temporalio import workflow
 from ._errors import DittoError
 from ._execution import Executor
 from ._gates import Resolution
-from ._nodes import UNDO, Node
+from ._nodes import ACT_TOOL, LOCAL_TOOL, UNDO, Node
 from ._plan import given_only
 from ._tool_output import Dispatched, ToolDispatchResult
 
@@ -29,7 +29,10 @@ async def dispatch(
             "user_context": scope.user_context or None,
             "held": held,
         }
-        dispatched = await executor.call(node, id, node.request(**given_only(fields)), queue=queue)
+        request = node.request(**given_only(fields))
+        is_first = not (resolutions or held or queue or scope.claim.origin)
+        is_local = is_first and node is ACT_TOOL and request.call.name in scope.claim.local_tools
+        dispatched = await executor.call(LOCAL_TOOL if is_local else node, id, request, queue=queue)
         if dispatched.result is not None:
             executor.had_effect |= dispatched.result.receipt is not None
             if scope.claim.searchable and (key := dispatched.result.receipt):

@@ -115,11 +115,12 @@ class Executor:
             "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         }
         if node.local and self.scope.layout == "inline" and (claim.revision < 2 or self.pacer.admits_local()):
+            is_tool = isinstance(request, ToolRequest)  # A tool has its own time limit.
             try:
                 return await workflow.execute_local_activity(
                     node.name,
-                    argument,
-                    start_to_close_timeout=_LOCAL_TIMEOUT,
+                    argument | {"task_started_at": self.pacer.task_started_at()},
+                    start_to_close_timeout=_ACTIVITY_TIMEOUT if is_tool else _LOCAL_TIMEOUT,
                     retry_policy=_LOCAL_RETRIES,
                     **options,
                 )
@@ -127,6 +128,9 @@ class Executor:
                 # A local activity retries on its own worker, and holds up the whole workflow while it does.
                 if (state := detail(error, HAND_ON)) is None:
                     raise unwrap(error) from None
+                # An activity that finishes before it hears of a cancellation swallows it.
+                if is_tool and claim.revision >= 4 and (own := asyncio.current_task()) and own.cancelling():
+                    raise asyncio.CancelledError from None
                 argument = argument | {"state": state}
         async with self.pacer.sending(size, claim.revision):
             try:

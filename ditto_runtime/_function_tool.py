@@ -29,6 +29,7 @@ class ToolOptions(TypedDict, total=False):
     fresh: bool
     requires_approval: bool
     hold_unknown: bool
+    local: bool
     sandboxed: bool
     concurrency_safe: bool
     resource_key: Callable[..., str | None]
@@ -55,6 +56,7 @@ class FunctionTool(Tool, ToolContract[InputT, OutputT]):
         self.fresh = options.get("fresh", False)
         self.requires_approval = options.get("requires_approval", False)
         self.hold_unknown = options.get("hold_unknown", False)
+        self.local = options.get("local", False)
         self.sandboxed = options.get("sandboxed", False)
         self._options = options
         self._reconciler: Callable[..., Any] | None = None

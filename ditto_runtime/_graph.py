@@ -1,7 +1,7 @@
 """`@graph`: a flat set of nodes that is also a Temporal workflow."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
@@ -13,6 +13,7 @@ from ._builder import INPUT, Builder
 from ._definitions import define_workflow
 from ._errors import DittoError
 from ._execution import Executor, Scope, as_fault, run_nodes
+from ._gates import Approval, Resolution
 from ._nodes import within_limit
 from ._pacing import Pacer
 from ._plan import Plan
@@ -77,9 +78,14 @@ class Graph(Generic[InputT, OutputT]):
         return TypeAdapter(get_args(hints[0])[0]), TypeAdapter(get_args(hints[1])[0])
 
     async def _run_as_workflow(self, call: GraphCall) -> Any:
+        return await self._run_in_child(call, ForwardedApprovals(call.scope.claim.revision).ask)
+
+    async def _run_in_child(
+        self, call: GraphCall, ask: Callable[[Approval], Awaitable[Resolution]]
+    ) -> dict[str, Any]:
         revision = call.scope.claim.revision
         require_revision(revision)
-        executor = Executor(self.name, call.scope, ForwardedApprovals(revision).ask, Pacer())
+        executor = Executor(self.name, call.scope, ask, Pacer())
         try:
             result = {"output": await self._execute(call.input, executor)}
         except DittoError as error:

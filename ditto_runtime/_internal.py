@@ -12,8 +12,8 @@ from ._errors import disk_full, explain_invalid, ignoring, validating
 from ._execution import SHUTDOWN_GRACE, as_fault, detail
 from ._fields import MASK
 from ._gates import Answer, Resolution, Verdict
+from ._graph_children import WORKFLOW_TASK_TIMEOUT
 from ._lazy import lazy_names
-from ._loop import WORKFLOW_TASK_TIMEOUT, Run
 from ._messages import FinishReason, Part, format_dollars
 from ._nodes import (
     HAND_ON,
@@ -53,9 +53,11 @@ from ._nodes import (
 from ._observation import observation, text_bytes
 from ._open_asks import open_holds
 from ._pacing import LOCAL_RESULT_BYTES
+from ._pairs import GraphPair, Sequel
 from ._rehearsal import REHEARSAL_SECONDS, Difference, RunSummary
 from ._retries import RetryState, Wait
 from ._revisions import REVISION, WorkerTooOld
+from ._run import Run
 from ._runs import inherit_id
 from ._search_attributes import SEARCH_ATTRIBUTES
 from ._source_urls import is_url, require_postgres, without_password

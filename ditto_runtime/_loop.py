@@ -4,155 +4,29 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
 from functools import partial
 from typing import Any, NoReturn, Self, TypeVar
 
 from pydantic import JsonValue
-from pydantic_core import to_json
-from temporalio import exceptions, workflow
+from temporalio import workflow
 
-from ._approvals import Approvals
 from ._errors import DittoError
-from ._execution import Executor, Scope, detail, summary, unwrap
+from ._execution import Executor, Scope
 from ._gates import Approval
 from ._graph import Graph, GraphCall, GraphResult
-from ._kept_request import kept_request
-from ._nodes import TASK_CLAIM, ClaimRequest, key_digest, within_limit
-from ._pacing import Pacer
-from ._progress import PROGRESS, Progress, Stage
-from ._revisions import REVISION, WorkerTooOld, require_revision
-from ._search_attributes import SearchAttributes
-from ._task import Cap, Claim, Resume, Spent, Stopped, Task, fingerprint, unsorted_fingerprints, workflow_id
+from ._nodes import TASK_CLAIM, key_digest, within_limit
+from ._pairs import Sequel
+from ._progress import Stage
+from ._revisions import require_revision
+from ._run import Halt, Run
+from ._task import Cap, Claim, Spent, Stopped, Task
 from ._undo import UNDO_LOOP, despite_cancellation, not_undone, undo_all
 
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
 
-WORKFLOW_TASK_TIMEOUT = timedelta(seconds=7)
-"""How long a dead worker can hold a workflow task."""
-FIRST_RUN = "ditto_first_run"
-"""The memo by which a client says that Temporal had no earlier run under the workflow ID."""
-FRESH = Resume(claim=None, graphs=0, spent=Spent(), state=None)
 _STAGES_SHOWN = 100
 _EVENTS_PER_RUN = 2000
-
-
-class Halt(BaseException):
-    """Unwinds a plan. Like cancellation it is no `Exception`, and swallowing it changes nothing."""
-
-
-class Run:
-    """What every Loop in one workflow run shares."""
-
-    def __init__(self, task: Task[Any], max_graphs: int) -> None:
-        resume = task.resume or FRESH
-        self.task = task
-        self.wanted_max_graphs = max_graphs
-        # Until the claim says, a budget that has been lowered since must not end a replay.
-        self.max_graphs = max(max_graphs, (resume.claim and resume.claim.max_graphs) or 0)
-        self.claim, self.graphs, self.spent = resume.claim, resume.graphs, resume.spent
-        self.generation, self.used_keys = resume.generation, dict.fromkeys(resume.used_keys, "")
-        self.is_claimed = resume.claim is not None and resume.generation == 0
-        self.fingerprint = fingerprint(workflow.info().workflow_type, task)
-        self.pacer = Pacer()
-        self.claiming = asyncio.Lock()
-        self.ending: Stopped | DittoError | None = None
-        self.keys: set[str] = set()
-        self.running: set[str] = set()
-        self.stages: dict[int, Stage] = {}
-        self.approvals = Approvals(task, is_unwanted=resume.unwanted, is_withdrawn=resume.withdrawn)
-        self.attributes = SearchAttributes(self.approvals.pending, is_continued=task.resume is not None)
-        workflow.set_query_handler(PROGRESS, self.progress)
-        require_revision(self.revision)
-
-    @property
-    def revision(self) -> int:
-        return self.claim.revision if self.claim else 1
-
-    @property
-    def store(self) -> str:
-        """The ID of the stores that the task must stay with, if that is known yet."""
-        known = self.claim or self.task.parent
-        return known.store if known else ""
-
-    @staticmethod
-    def current() -> "Run | None":
-        # The event loop is the one object that a workflow's constructor, run method and handlers all see.
-        run: Run | None = getattr(asyncio.get_running_loop(), "ditto_run", None)
-        return run
-
-    def attach(self) -> Self:
-        setattr(asyncio.get_running_loop(), "ditto_run", self)  # noqa: B010
-        return self
-
-    def check(self) -> None:
-        """Unwind the plan if the task has ended."""
-        if workflow.cancellation_reason() is not None:
-            raise asyncio.CancelledError
-        if self.ending is not None:
-            raise Halt
-
-    def is_busy(self, prefix: str) -> bool:
-        """Whether a stage or a child task is running under a key prefix."""
-        return any(key.startswith(prefix) for key in (*self.running, *self.approvals.child_keys))
-
-    def has_failed(self, error: BaseException) -> bool:
-        """Whether a plan that unwinds with `error` has failed or been cancelled, and has not only paused."""
-        # A newer worker may yet take the task, and an evicted workflow goes on elsewhere.
-        if isinstance(self.ending, Stopped) or isinstance(error, WorkerTooOld | GeneratorExit):
-            return False
-        if (
-            self.ending is not None
-        ):  # If the claim was refused, the effects under this ID are another request's.
-            return self.is_claimed
-        return isinstance(error, Exception | asyncio.CancelledError)
-
-    def end(self, ending: Stopped | DittoError) -> NoReturn:
-        self.ending = self.ending or ending
-        raise Halt
-
-    def claim_request(self) -> ClaimRequest:
-        info, ours = workflow.info(), workflow_id(self.task.tenant, "")
-        above = info.parent.workflow_id if info.parent else ""
-        return ClaimRequest(
-            started_by=above.removeprefix(ours) if above.startswith(ours) else None,
-            workflow=info.workflow_type,
-            fingerprint=self.fingerprint,
-            unsorted=unsorted_fingerprints(info.workflow_type, self.task),
-            revision=REVISION,
-            max_graphs=self.wanted_max_graphs,
-            first_run=FIRST_RUN in info.raw_memo and info.run_id == info.first_execution_run_id,
-            used_keys=tuple(self.used_keys),
-            origin=self.task.origin,
-            task=kept_request(self.task),
-        )
-
-    def resume(self, state: JsonValue) -> Resume:
-        """Give what the next run needs. Until a claim has stored the used keys, they go on from run to run."""
-        return Resume(
-            claim=self.claim and self.claim.model_copy(update={"max_graphs": self.max_graphs}),
-            graphs=self.graphs,
-            spent=self.spent,
-            state=state,
-            generation=self.generation + 1 if self.is_claimed else self.generation,
-            used_keys=tuple(self.used_keys),
-            unwanted=self.approvals.is_unwanted,
-            withdrawn=self.approvals.is_withdrawn(""),
-        )
-
-    def progress(self) -> Progress:
-        waiting = self.approvals.pending.values()
-        return Progress(
-            task_id=self.task.id,
-            stages=tuple(self.stages.values()),
-            graphs=self.graphs,
-            max_graphs=self.max_graphs,
-            spent=self.spent,
-            approvals=tuple(each for each in waiting if not each.receipt),
-            held=tuple(dict.fromkeys(each.receipt for each in waiting if each.receipt)),
-            rejected_signals=tuple(self.approvals.rejected),
-        )
 
 
 class Loop:
@@ -179,6 +53,7 @@ class Loop:
         self._revises: str | None = None
         self._caps = task.parent.caps if task.parent else ()
         self._on_graph = on_graph
+        self._sequel: Sequel | None = None
 
     @property
     def spent(self) -> Spent:
@@ -296,6 +171,14 @@ class Loop:
             inner._caps = (*self._caps, Cap(task=self._run.task.id, prefix=self._prefix, dollars=dollars))
         return inner
 
+    def _followed_by(self, sequel: Sequel) -> Self:
+        """Give a Loop for one run of a pair's first Graph, unless something may stop the task between the two."""
+        run, inner = self._run, copy.copy(self)
+        is_free = not (run.task.stop_after or run.task.parent or (run.claim and run.claim.origin))
+        if is_free and run.revision >= 4 and run.graphs + 2 <= run.max_graphs:
+            inner._sequel = sequel._replace(key=self._prefix + sequel.key)
+        return inner
+
     def _withdraw(self, key: str = "") -> None:
         """End the asks under a key with nothing sent. Running nodes finish, and no further Graph starts there."""
         self._run.approvals.withdraw(self._prefix + key)
@@ -362,40 +245,14 @@ class Loop:
                     output=await graph._execute(input, executor), had_effect=executor.had_effect
                 )
             finally:
-                run.spent += executor.spent
-                run.attributes.hear(executor.outcomes)
+                run.account(executor.spent, executor.outcomes)
         else:
-            result = await self._as_child(graph, GraphCall(scope=scope, input=input))
-            run.spent += result.spent
-            run.attributes.hear(result.outcomes)
+            result = await run.children.run(graph.name, GraphCall(scope=scope, input=input), self._sequel)
         # The first release's children do not say. A stage without an effect is never refused its key.
         is_unknown = run.revision < 2 and scope.layout == "staged" and not graph.name.startswith("ditto.")
         if result.had_effect or is_unknown:
             self._mark_used(key)
         return result.output
-
-    async def _as_child(self, graph: Graph[Any, Any], call: GraphCall) -> GraphResult:
-        run, child_id = self._run, _child_id(call.scope)
-        argument = call.model_dump(mode="json", exclude_defaults=True)
-        run.approvals.open(child_id, call.scope.key)
-        try:
-            async with run.pacer.sending(len(to_json(argument)), run.revision):
-                result: GraphResult = await workflow.execute_child_workflow(
-                    graph.name,
-                    argument,
-                    id=child_id,
-                    static_summary=summary(call.scope.key),
-                    result_type=GraphResult,
-                    task_timeout=WORKFLOW_TASK_TIMEOUT,
-                    parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-                )
-        except exceptions.ChildWorkflowError as error:
-            run.spent += Spent.model_validate(detail(error, "spent") or {})
-            run.attributes.hear(detail(error, "outcomes") or {})
-            raise unwrap(error) from None
-        finally:
-            run.approvals.close(child_id)
-        return result
 
     async def _claim(self) -> Claim:
         run = self._run
@@ -410,7 +267,10 @@ class Loop:
                     run.end(error)
                 require_revision(claim.revision)
                 run.max_graphs, run.is_claimed = claim.max_graphs or run.max_graphs, True
-                run.claim = claim.model_copy(update={"max_graphs": None, "task": None})
+                local_tools = claim.local_tools if run.task.layout == "inline" else ()
+                run.claim = claim.model_copy(
+                    update={"max_graphs": None, "task": None, "local_tools": local_tools}
+                )
                 if claim.searchable:
                     run.attributes.start()
                 run.used_keys.clear()
@@ -447,14 +307,3 @@ class Loop:
                 self._on_graph(stage)
             except Exception as error:
                 self._run.end(DittoError("PLAN_ERROR", f"In on_graph: {type(error).__name__}: {error}"))
-
-
-def _child_id(scope: Scope) -> str:
-    # The random part keeps a reset or a re-run clear of a child that is still winding down.
-    start, end = f"ditto-graph/{scope.tenant}/{scope.task}/", f"/{workflow.uuid4().hex[:8]}"
-    # Temporal refuses an ID of over 1,000 bytes, and on SQL one of over 255 characters.
-    room = (255 if scope.claim.revision >= 2 else 1000) - len(start + end)
-    key = scope.key
-    if len(key.encode()) > room:
-        key = f"{key.encode()[: room - 13].decode(errors='ignore')}~{key_digest(key)}"
-    return start + key + end

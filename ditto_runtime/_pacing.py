@@ -22,6 +22,16 @@ class Pacer:
     def __init__(self) -> None:
         self._total = self._sent = self._pending = 0
         self._flushing = False
+        self._workflow_task = (0, 0.0)
+
+    def task_started_at(self) -> float:
+        """Give the time at which Temporal began this workflow task, and so last said that the run is wanted.
+
+        `workflow.time()` moves on with each local activity. Replay may give another value, so it shapes no command.
+        """
+        if (length := workflow.info().get_current_history_length()) != self._workflow_task[0]:
+            self._workflow_task = (length, workflow.time())
+        return self._workflow_task[1]
 
     def admits_local(self) -> bool:
         """Reserve room for a local activity's result, if there is any."""

@@ -17,10 +17,10 @@ from ._confinement import Confinement
 from ._converter import holds_bytes, with_our_payloads
 from ._errors import DittoError
 from ._execution import SHUTDOWN_GRACE, as_fault
-from ._loop import Halt, Run
 from ._nodes import within_limit
 from ._renewal import Renewal
 from ._revisions import WorkerTooOld
+from ._run import Halt, Run
 from ._runners import adapt_runner
 from ._task import Stopped, Task, task_type
 

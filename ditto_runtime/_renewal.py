@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from temporalio import worker, workflow
 
-from ._loop import FRESH, Run
+from ._run import FRESH, Run
 from ._task import Task, fingerprint
 
 

@@ -9,7 +9,7 @@ from temporalio.converter import WorkflowSerializationContext
 
 from ._errors import DittoError
 from ._firings import marked
-from ._loop import WORKFLOW_TASK_TIMEOUT
+from ._graph_children import WORKFLOW_TASK_TIMEOUT
 from ._runs import Handle, start_of
 from ._task import workflow_id
 

@@ -55,6 +55,8 @@ class Claim(Envelope):
     task: str | None = None
     searchable: bool = False
     """The namespace has our search attributes."""
+    local_tools: tuple[str, ...] = ()
+    """The tools that were declared `local` when the run began."""
     origin: Origin | None = None
 
 

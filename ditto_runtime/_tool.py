@@ -81,6 +81,8 @@ class Tool(ABC):
     """Ask a person before each call that no grant covers."""
     hold_unknown: bool = False
     """If a call's outcome is unknown, its task waits until a person has resolved it."""
+    local: bool = False
+    """For a short tool that no gate applies to: the inline layout calls it as a local activity."""
     inverse_effect: InverseEffect | None = None
     """Set if the tool has `call_inverse`: what may be done about an undo that was started and has no result."""
     _starts_task: bool = False

@@ -47,6 +47,7 @@ class WorkerPlugin(SimplePlugin):
         self._tools = Registry(found.tools.values(), self._settings.allowed_tools)
         for tool in own.tools.values():  # A faulty schema fails now, not in the first task.
             self._tools.schema(tool)
+        self._tools.refuse_gated_local_tools(found.gates)
         self._workflows = DittoPlugin(*found.workflows.values(), passthrough=passthrough)
         self._gates, self._models, self._hook = list(found.gates.values()), found.models, found.hook
         self._memory = None if memory is None else CheckedMemory(memory)

@@ -25,6 +25,8 @@ _WAIT_SHOWN_SECONDS = 15
 _RPC_TIMEOUT = timedelta(seconds=10)
 _NEW_FOR = timedelta(seconds=0.5)
 """Far below the heartbeat timeout, which is the soonest that Temporal gives an attempt up."""
+_LOCAL_NEW_FOR_SECONDS = 2
+"""How late after a cancellation or a termination a local activity may still start an effect."""
 _MAX_LOST = 10
 
 _current: ContextVar["Attempt"] = ContextVar("ditto_attempt")
@@ -36,12 +38,20 @@ def attempt_ended() -> DittoError:
     )
 
 
+class NeedsActivity(Exception):
+    """A local activity has met what only an ordinary one can do safely. It has sent nothing."""
+
+
 class Attempt:
     """Its `state` reaches the next attempt, and `dittoctl status`, as the details of its heartbeats."""
 
-    def __init__(self, limits: Limits, local_state: dict[str, Any] | None = None) -> None:
+    _task_started_at = 0.0
+
+    def __init__(
+        self, limits: Limits, local_state: dict[str, Any] | None = None, task_started_at: float = 0
+    ) -> None:
         self.info = activity.info()
-        self.limits = limits
+        self.limits, self._task_started_at = limits, task_started_at
         self.state = RetryState.of(self.info.heartbeat_details or [local_state or {}])
         self._waited_at = time.monotonic()
 
@@ -104,13 +114,23 @@ class Attempt:
         return self.state.wait
 
     def is_unwanted(self) -> bool:
-        """Whether its workflow has cancelled it, so that no attempt follows."""
+        """Whether its workflow has cancelled it, so that no attempt follows.
+
+        A local activity is also cancelled when its workflow leaves the worker's cache, and then runs again.
+        """
         details = activity.cancellation_details()
-        return details is not None and details.cancel_requested
+        return details is not None and details.cancel_requested and not self.info.is_local
 
     def is_new(self) -> bool:
         """Whether Temporal began it a moment ago. A clock that differs from the server's errs towards no."""
+        if self.info.is_local:
+            return abs(time.time() - self._task_started_at) < _LOCAL_NEW_FOR_SECONDS
         return abs(datetime.now(UTC) - self.info.started_time) < _NEW_FOR
+
+    def require_activity(self) -> None:
+        """Have a local activity scheduled again as an ordinary one, which can wait and can ask Temporal."""
+        if self.info.is_local:
+            raise NeedsActivity
 
     async def confirm(self) -> None:
         """Raise unless Temporal still waits for this attempt.
@@ -118,8 +138,7 @@ class Attempt:
         A worker that was frozen or cut off goes on with attempts that timed out long ago, and its own heartbeats
         tell it so only a second later.
         """
-        if self.info.is_local:
-            return
+        self.require_activity()
         handle = activity.client().get_async_activity_handle(task_token=self.info.task_token)
         try:
             await handle.heartbeat(*self._details(), rpc_timeout=_RPC_TIMEOUT)

@@ -217,7 +217,7 @@ class Agent(Generic[AnswerT]):
     ) -> AgentResult[AnswerT]:
         carried = State.model_validate(task.resume.state).rules if task.resume else None
         loop = Loop(task, max_graphs=(carried or self).budget.graphs, checkpoints=CHECKPOINTS)
-        declared = self._declaration
+        declared = self._declaration._replace(is_alone=True)
         if allowance is not None:
             rules = declared.rules.model_copy(update={"budget": allowance.bound(self.budget)})
             declared = declared._replace(rules=rules, allowance=allowance)

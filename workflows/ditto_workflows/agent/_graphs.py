@@ -1,4 +1,6 @@
-"""An agent's stages. A turn is `decide`, and then `act` for each call."""
+"""An agent's stages. A turn is `decide`, and then `act` for each call. `turn` holds both in one child."""
+
+from typing import Any
 
 from ditto_runtime import (
     Action,
@@ -17,8 +19,10 @@ from ditto_runtime import (
     Value,
     graph,
 )
+from ditto_runtime._internal import GraphPair
 
 from ._contracts import CLOSE, OPEN, Closed, Closing, Opened, Opening
+from ._state import rescaled, result_bytes
 from ._transcript import as_item
 
 _COMPACTED = ContextItem(
@@ -42,6 +46,16 @@ class Acting(Value):
     action: Action
     max_bytes: int
     saved_only: bool = False
+
+
+class Lookahead(Value):
+    """What `turn` needs of the Loop's state to make a decision's only call as the Loop would."""
+
+    id: str
+    max_bytes: int
+    window: int
+    scale: float
+    size: int
 
 
 class Compacting(Value):
@@ -83,8 +97,19 @@ def act(g: Builder[Acting]) -> Ref[ContextItem]:
         allow=g.input.map(lambda given: [given.action.call.name]),
         saved_only=g.input.map(lambda given: given.saved_only),
     )
-    message = g.observe("observe", result, max_bytes=g.input.map(lambda given: given.max_bytes))
+    message = g._observe("observe", result, g.input.map(lambda given: given.max_bytes), is_sparing=True)
     return g.input.zip(result.zip(message)).map(lambda all: as_item(all[0].id, *all[1]))
+
+
+def _only_call(decision: Decision, hint: Any) -> Acting | None:
+    calls, ahead = [action for wave in decision.waves for action in wave], Lookahead.model_validate(hint)
+    if decision.kind != "actions" or len(calls) != 1 or decision.capped:
+        return None
+    window, scale = min(ahead.window, decision.context_window), rescaled(ahead.scale, ahead.size, decision)
+    return Acting(id=ahead.id, action=calls[0], max_bytes=result_bytes(ahead.max_bytes, window, scale, 1))
+
+
+turn = GraphPair("ditto.agent.turn", decide, act, _only_call)
 
 
 @graph("ditto.agent.compact")

@@ -18,14 +18,14 @@ from ditto_runtime import (
     ToolCall,
     Usage,
 )
-from ditto_runtime._internal import lookup
+from ditto_runtime._internal import Sequel, lookup
 
 from . import _graphs as graphs
 from ._contracts import Closed, Closing, Ending
 from ._delegation import Allowance, Result, SubAgents, is_ticket, least
 from ._progress import Progress
 from ._result import StopReason, Tally
-from ._state import Declaration, State
+from ._state import Declaration, State, rescaled, result_bytes
 from ._transcript import outcome_of
 from ._watching import CallEvent, CallLog
 
@@ -103,24 +103,39 @@ class AgentRun:
         if self._size() > state.window * _COMPACT_ABOVE:
             await self._compact(f"compact-{step}")
         size = self._size()
-        decision = await self._sample(f"decision-{step}")
+        decision = await self._sample(self._looking_ahead(step, size), f"decision-{step}")
         # The window is smaller than the profile says, or the estimate too low.
         if decision.kind == "overflow":
             state.window = min(state.window, int(size * _COMPACT_ABOVE))
             await self._compact(f"compact-{step}-again")
             size = self._size()
-            decision = await self._sample(f"decision-{step}-again")
+            decision = await self._sample(self.loop, f"decision-{step}-again")
         if decision.kind == "overflow":
             raise _Stop("context_window", decision.text)
         usage = decision.usage or Usage()
         state.tokens += usage.input_tokens + usage.output_tokens or self._size()
-        state.scale = max(1, round(state.scale * usage.input_tokens / size, 2))
+        state.scale = rescaled(state.scale, size, decision)
         state.tally = state.tally._plus(Spent._of(decision))
         if decision.capped:
             raise _Stop("max_cost", decision.capped)
         return decision
 
-    async def _sample(self, key: str) -> Decision:
+    def _looking_ahead(self, step: int, size: int) -> Loop:
+        """Let a decision's child make its only call too, if no budget can end the run between the two."""
+        state, budget, used = self.state, self.budget, self._used
+        has_room = (
+            used.model_calls + 1 < budget.max_steps
+            and (budget.max_actions is None or used.action_calls < budget.max_actions)
+            and budget.max_tokens is None
+            and self._deadline is None
+        )
+        if not (self.agent.is_alone and has_room):
+            return self.loop
+        key, limit = f"action-{step}-0", self.rules.max_result_bytes
+        ahead = graphs.Lookahead(id=key, max_bytes=limit, window=state.window, scale=state.scale, size=size)
+        return self.loop._followed_by(Sequel(graphs.turn, key, ahead))
+
+    async def _sample(self, loop: Loop, key: str) -> Decision:
         state = self.state
         deciding = graphs.Deciding(
             context=state.context,
@@ -132,7 +147,7 @@ class AgentRun:
             saved_only=self._is_late(),
         )
         try:
-            decision = await self.loop.run(graphs.decide, deciding, key=key)
+            decision = await loop.run(graphs.decide, deciding, key=key)
         except DittoError as error:
             raise self._stop_for(error) from None
         state.context, state.pending = decision.context, []
@@ -159,8 +174,7 @@ class AgentRun:
         self._need_model_call()  # Without one, nobody would read the results.
         if limit is not None and self._used.action_calls + count > limit:
             raise _Stop("max_actions", f"The model asked for more than the limit of {limit} tool calls.")
-        # One turn's results take at most a quarter of the window, at four bytes a token.
-        max_bytes = max(min(self.rules.max_result_bytes, int(state.window / state.scale / count)), 200)
+        max_bytes = result_bytes(self.rules.max_result_bytes, state.window, state.scale, count)
         width, first = self.rules.max_concurrency, 0
         for wave in decision.waves:
             for start in range(0, len(wave), width):

@@ -137,8 +137,8 @@ class SessionTurn(AgentRun):
         ]
         return await super()._decide(step)
 
-    async def _sample(self, key: str) -> Decision:
-        sampling = self._sampling = asyncio.create_task(super()._sample(key))
+    async def _sample(self, loop: Loop, key: str) -> Decision:
+        sampling = self._sampling = asyncio.create_task(super()._sample(loop, key))
         if self._is_interrupted:
             self._interrupt()
         try:

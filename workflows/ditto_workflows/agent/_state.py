@@ -9,6 +9,7 @@ from ditto_runtime import (
     Artifact,
     ContextItem,
     ContextRef,
+    Decision,
     Generation,
     Value,
 )
@@ -54,3 +55,15 @@ class Declaration(NamedTuple):
     """What its parent has given a sub-agent."""
     task_model: str | None = None
     """What a session's message names in the place of the task's model."""
+    is_alone: bool = False
+    """The agent is its workflow's whole plan, so no other code can step in between a decision and its call."""
+
+
+def rescaled(scale: float, size: int, decision: Decision) -> float:
+    """Correct `State.scale` by the provider's count of a request that was estimated at `size` tokens."""
+    return max(1, round(scale * (decision.usage.input_tokens if decision.usage else 0) / size, 2))
+
+
+def result_bytes(limit: int, window: int, scale: float, calls: int) -> int:
+    """One turn's results take at most a quarter of the window, at four bytes a token."""
+    return max(min(limit, int(window / scale / calls)), 200)

@@ -107,6 +107,8 @@ class Effect:
             while True:
                 keys = keys_to_read(wanted, related)
                 related = await self.receipts._related(wanted, keys)
+                if related:  # There may be a lease to wait for, or a target to ask.
+                    self.attempt.require_activity()
                 if keys_to_read(wanted, related) != keys:
                     continue
                 try:

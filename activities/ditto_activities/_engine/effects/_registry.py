@@ -60,6 +60,19 @@ class Registry:
     def get(self, name: str) -> Tool:
         return self._tools[name]
 
+    def local_names(self) -> tuple[str, ...]:
+        return tuple(name for name, tool in self._tools.items() if tool.local)
+
+    def refuse_gated_local_tools(self, gates: Collection[str]) -> None:
+        """A gate may think for long, and a local activity cannot ask afterwards whether its task is still wanted."""
+        for name in self.local_names():
+            if gates and not self.is_controller_only(name):
+                raise DittoError(
+                    "INVALID_TOOL",
+                    f"Tool {name!r} is local, but every call on this worker passes the gate {min(gates)!r}, and "
+                    "a local call cannot be gated. Remove local=True.",
+                )
+
     def is_controller_only(self, name: str) -> bool:
         return self.has(name) and self._tools[name].controller_only
 
@@ -118,6 +131,10 @@ def _fault(tool: Tool) -> str | None:
         return 'is fresh, which needs effect="read"'
     if tool.controller_only and tool.requires_approval:
         return "is controller_only, so it passes no gate and cannot require approval"
+    if tool.local and tool.requires_approval:
+        return "requires approval, and a local call cannot be gated. Remove local=True"
+    if tool.local and getattr(tool, "sandboxed", False):
+        return "is sandboxed, so it runs on another task queue. Remove local=True"
     reconciles = (
         tool._reconciler if isinstance(tool, FunctionTool) else type(tool).reconcile is not Tool.reconcile
     )

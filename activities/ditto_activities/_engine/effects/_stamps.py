@@ -13,6 +13,7 @@ from ditto_runtime._internal import Step, ToolRequest, json_text
 
 from ..stores._receipt import Receipt
 
+_INLINE_CHARACTERS = 1000
 _NOT_STAMPED = {"key", "arguments", "result", "note", "created_at", "running", "unsent"}
 
 
@@ -38,10 +39,12 @@ async def stamp(
         "fence": receipt.fence,
         **receipt.model_dump(mode="json", exclude=_NOT_STAMPED, exclude_defaults=True),
     }
-    if is_local or receipt.arguments != await given_arguments(request, artifacts):
-        # By reference, since a gate may have added a secret.
+    is_changed = receipt.arguments != await given_arguments(request, artifacts)  # A gate may add a secret.
+    if is_changed or (is_local and len(json_text(receipt.arguments)) > _INLINE_CHARACTERS):
         stored = await artifacts.put(json_text(receipt.arguments), "application/json")
         fields["sent"] = stored.model_dump(mode="json")
+    elif is_local:
+        fields["arguments"] = receipt.arguments
     known = {} if is_local else implied(step, request)
     return {name: value for name, value in fields.items() if name not in known or known[name] != value}
 

@@ -23,7 +23,7 @@ from ditto_runtime._internal import (
     payload_size,
 )
 
-from .._attempts import Attempt
+from .._attempts import Attempt, NeedsActivity
 from .._redaction import describe
 from .._retries import Limits
 from .._services import Services
@@ -68,11 +68,16 @@ def _define(name: str, settings: Settings, open_services: OpenServices) -> Calla
     @activity.defn(name=name)
     async def run(argument: dict[str, Any]) -> Any:
         step = Step.model_validate(argument["step"], extra="ignore")
-        attempt = Attempt(Limits.of(name, step.policy, settings), argument.get("state"))
+        limits = Limits.of(name, step.policy, settings)
+        attempt = Attempt(limits, argument.get("state"), argument.get("task_started_at", 0))
         try:
             with attempt.running():
                 result = await serve(step, argument["request"], attempt)
             size = payload_size(result, f"The result of {step.path}")
+        except NeedsActivity:
+            raise _hand_on(
+                attempt, DittoError("WRONG_WORKER", "The call needs an ordinary activity.")
+            ) from None
         except Exception as error:
             # A cause would be copied into history, and may hold secrets.
             raise _next(attempt, _as_fault(name, error)) from None

@@ -38,6 +38,7 @@ async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
         max_graphs=request.max_graphs,
         task=step.task,
         searchable=request.revision >= 3 and await has_search_attributes(activity.client()),
+        local_tools=services.tools.local_names() if request.revision >= 4 else (),
         origin=origin,
     )
 

@@ -143,6 +143,8 @@ class Call(Calling):
                 raise tool
             call = await self._checked(tool)
             self.gating = gates = self.gating_for(tool, self.context)
+            if gates.gates:
+                self.attempt.require_activity()
             if tool.effect == "read":
                 settled = await self._read(tool, await gates.admit(call))
             else:

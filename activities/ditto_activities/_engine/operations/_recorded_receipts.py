@@ -104,6 +104,8 @@ class RecordedReceipt:
     async def _arguments(self, stores: Stores, tenant: str) -> Any:
         if sent := self._stamp.get("sent"):
             return await read_json(Artifact.model_validate(sent), stores.artifacts(tenant))
+        if "arguments" in self._stamp:
+            return self._stamp["arguments"]
         return await given_arguments(self._input[1], stores.artifacts(tenant))
 
     async def _wanted_key(self, stores: Stores) -> str | None:

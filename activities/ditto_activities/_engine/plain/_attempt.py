@@ -25,9 +25,8 @@ class PlainAttempt(Attempt):
         most = self.info.retry_policy.maximum_attempts if self.info.retry_policy else 0
         return not most or self.info.attempt < most
 
-    def is_unwanted(self) -> bool:
-        """A local activity is also cancelled when its workflow leaves the worker's cache, and then runs again."""
-        return not self.info.is_local and super().is_unwanted()
+    def require_activity(self) -> None:
+        """Its author's workflow knows nothing of handing on."""
 
     async def confirm(self) -> None:
         """Ask without a heartbeat, which would replace the activity's own details."""
