@@ -24,8 +24,7 @@ from platformdirs import user_cache_path
 from ditto_dev._stack import Stack
 
 ROOT = Path(__file__).resolve().parents[1]
-# Long runs come last, so that they do not count towards a worker's memory under load.
-MEASURES = ("kill", "latency", "staged", "cli", "load", "history", "turn")
+MEASURES = ("kill", "stored", "latency", "cli", "load", "profile")
 
 
 def install(folder, *requirements):
@@ -58,12 +57,12 @@ def measure(arena, names, quick):
     return dict(figures), failed
 
 
-def parse_options(description, names, *, quick):
+def parse_options(description, names, *, quick, usual=None):
     parser = argparse.ArgumentParser(description=description)
     default = ROOT.parent / "shared/peer-bench"
     parser.add_argument("--peers", type=Path, default=default, help="the peers, the job and the mock model")
     parser.add_argument("--env", type=Path, default=user_cache_path("ditto-peers"), help="where to install")
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--only", nargs="+", choices=names, default=usual or names)
     parser.add_argument("--quick", action="store_true", help=quick)
     options = parser.parse_args()
     options.peers, options.env = options.peers.resolve(), options.env.resolve()
@@ -85,9 +84,10 @@ async def arena_for(peers, ours, theirs):
 
 
 async def main():
-    options = parse_options(__doc__, MEASURES, quick="few rounds, and no peers in kill and history")
+    quick = "few rounds, 5 tasks at once, no 500 turns, and no kill of an untuned Temporal peer"
+    options = parse_options(__doc__, MEASURES, quick=quick, usual=MEASURES[:-1])
     theirs = install(options.env / "peers", "-r", options.peers / "requirements.txt")
-    ours = install(options.env / "product", "-c", ROOT / "constraints.txt", "-e", ROOT)
+    ours = install(options.env / "product", "-c", ROOT / "constraints.txt", "-e", ROOT, "py-spy")
     async with arena_for(options.peers, ours, theirs) as arena:
         figures, failed = measure(arena, [name for name in MEASURES if name in options.only], options.quick)
     text, met = tables.report(figures)

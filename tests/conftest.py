@@ -98,6 +98,7 @@ _SLOW = (
     "docs/",
     "package/",
     "runtime/test_firings",
+    "test_benchmarks",
     "test_soak",
     "upgrades/test_changed_graphs",
     "upgrades/test_versioning",

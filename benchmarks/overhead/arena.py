@@ -13,25 +13,31 @@ from pathlib import Path
 
 import psutil
 
-INLINE, STAGED, EMPTY = "Ditto `inline`", "Ditto `staged`", "Empty workflows"
-BARE, PYDANTIC = "Bare Temporal", "Pydantic AI"
-PEERS = {
+INLINE, LOCAL, STAGED = "Ditto `inline`", "Ditto `inline`, local tool", "Ditto `staged`"
+LEAN, EMPTY = "Ditto `inline`, one family", "Empty workflows"
+BARE, OPENAI, PYDANTIC = "Bare Temporal", "OpenAI Agents", "Pydantic AI"
+BY_REFERENCE = f"{BARE}, transcript in a file"
+TEMPORAL_PEERS = {
     BARE: "peers.bare",
-    "OpenAI Agents": "peers.openai_agents_temporal",
     PYDANTIC: "peers.pydantic_ai_temporal",
-    "LangGraph": "peers.langgraph_sqlite",
-    "DBOS": "peers.dbos_sqlite",
+    OPENAI: "peers.openai_agents_temporal",
 }
-TEMPORAL_PEERS = (BARE, PYDANTIC, "OpenAI Agents")
+# Each contestant's module and BENCH_VARIANT.
+OURS = {INLINE: ("product", "inline"), LOCAL: ("product", "inline local"), STAGED: ("product", "staged")}
+TUNED = {f"{peer}, tuned": ("tuned", module) for peer, module in TEMPORAL_PEERS.items()} | {
+    # Pydantic AI has no setting for local activities.
+    f"{peer}, tuned, all local": ("tuned", f"{TEMPORAL_PEERS[peer]} local")
+    for peer in (BARE, OPENAI)
+}
+SERVERLESS = {"LangGraph": ("peers.langgraph_sqlite", ""), "DBOS": ("peers.dbos_sqlite", "wal")}
+PEERS = {peer: (module, "") for peer, module in TEMPORAL_PEERS.items()} | TUNED | SERVERLESS
 PROTECTED = {
-    f"{peer}, `{kind}`": f"{PEERS[peer]} {kind}"
-    for peer in TEMPORAL_PEERS
+    f"{peer}, `{kind}`": ("protected", f"{module} {kind}")
+    for peer, module in TEMPORAL_PEERS.items()
     for kind in ("once", "reconcilable")
 }
-_MODULES = (
-    {INLINE: "product", STAGED: "product", EMPTY: "empty"} | PEERS | dict.fromkeys(PROTECTED, "protected")
-)
-_VARIANTS = {INLINE: "inline", STAGED: "staged", "DBOS": "wal"} | PROTECTED
+_THEIRS = PEERS | {BY_REFERENCE: ("peers.bare", "ref")}
+_CONTESTANTS = OURS | {LEAN: ("product", "inline lean"), EMPTY: ("empty", "")} | PROTECTED | _THEIRS
 _NO_TELEMETRY = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",
@@ -41,7 +47,7 @@ _NO_TELEMETRY = {
     "PYDANTIC_AI_NO_BANNER": "1",
 }
 _DROPPED = ("DITTO_", "TEMPORAL_", "OPENAI_", "ANTHROPIC_", "PYTHONDONTWRITEBYTECODE")
-_PATIENCE_SECONDS = 240
+_PATIENCE_SECONDS = 600
 
 
 class Contestant:
@@ -73,20 +79,23 @@ class Arena(ExitStack):
     def __init__(self, stack, home, peers, ours, theirs):
         super().__init__()
         self.home, self.ours, self.theirs, self.running = home, ours, theirs, {}
+        self.stack = stack
         self._server = psutil.Process(stack.pids["temporal"])
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.mock = f"http://127.0.0.1:{port}"
         self.clean = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+        wide = {"model": "scripted", "base_url": f"{self.mock}/v1", "context_window": 10_000_000}
         self.shared = _NO_TELEMETRY | {
             "PYTHONPATH": str(peers),
             "BENCH_MOCK": self.mock,
             "BENCH_TEMPORAL": stack.temporal_address,
             "DITTO_REDIS_URL": stack.redis_url,
             "DITTO_MODEL": "openai:scripted",
+            "DITTO_MODELS": json.dumps({"wide": wide}),
             "OPENAI_BASE_URL": f"{self.mock}/v1",
         }
-        self._spawn([theirs, peers / "mock_server.py", str(port)], self.clean)
+        self.mock_process = self._spawn([theirs, peers / "mock_server.py", str(port)], self.clean)
 
     def __getitem__(self, name):
         """Give the contestant's standing process, which has run one task."""
@@ -107,11 +116,12 @@ class Arena(ExitStack):
 
     def start(self, name, state, *, variant=None, crash=""):
         self.wait_for("", lambda _: True)
-        own = {"BENCH_VARIANT": variant or _VARIANTS.get(name, ""), "BENCH_CRASH": crash}
-        env = self.clean | self.shared | own | {"BENCH_STATE": state, "DITTO_HOME": state}
-        python = self.theirs if name in PEERS else self.ours
+        module, usual = _CONTESTANTS[name]
+        own = {"BENCH_VARIANT": variant or usual, "BENCH_CRASH": crash, "BENCH_STATE": state}
+        env = self.clean | self.shared | own | {"DITTO_HOME": state, "DITTO_CONTEXT_PREFIX": f"{state}:"}
+        python = self.theirs if name in _THEIRS else self.ours
         script = Path(__file__).with_name("contestant.py")
-        contestant = Contestant(name, self._spawn([python, script, _MODULES[name]], env))
+        contestant = Contestant(name, self._spawn([python, script, module], env))
         contestant.reply()
         return contestant
 

@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import sys
+import threading
 import time
 import uuid
 
@@ -37,6 +38,11 @@ class Orders:
 
     async def history(self, turns, size):
         return (await self.peer.size(await self.task(turns, size)))["bytes"]
+
+    async def cpu(self):
+        """Give the seconds of CPU that this process has used, and those of its Python threads."""
+        clocks = [time.pthread_getcpuclockid(thread.ident) for thread in threading.enumerate()]
+        return time.process_time(), sum(map(time.clock_gettime, clocks))
 
     def __getattr__(self, name):
         return getattr(self.peer, name)

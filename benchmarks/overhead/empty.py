@@ -1,4 +1,7 @@
-"""Workflows that do nothing, in the shape that BENCH_VARIANT gives: activities in the parent, then in each child."""
+"""Workflows that do nothing, in the shape that BENCH_VARIANT gives.
+
+That is the number of regular and of local activities in the parent, and then in each child.
+"""
 
 import json
 import os
@@ -18,11 +21,12 @@ async def nothing() -> None:
 @workflow.defn
 class Empty:
     @workflow.run
-    async def run(self, shape: list[int]) -> str:
-        for _ in range(shape[0]):
-            await workflow.execute_activity(nothing, start_to_close_timeout=timedelta(seconds=60))
-        for activities in shape[1:]:
-            await workflow.execute_child_workflow(Empty.run, [activities])
+    async def run(self, shape: list[list[int]]) -> str:
+        (regular, local), *children = shape
+        for execute in [workflow.execute_activity] * regular + [workflow.execute_local_activity] * local:
+            await execute(nothing, start_to_close_timeout=timedelta(seconds=60))
+        for child in children:
+            await workflow.execute_child_workflow(Empty.run, [child])
         return "done"
 
 

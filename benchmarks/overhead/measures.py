@@ -1,12 +1,16 @@
 """The measures. Each gives its figures by row and contestant."""
 
-import json
+import signal
 import subprocess
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from statistics import median
 
-from .arena import EMPTY, INLINE, PEERS, STAGED
+from . import stores
+from .arena import BY_REFERENCE, EMPTY, INLINE, LEAN, OURS, PEERS, SERVERLESS, STAGED, TEMPORAL_PEERS
+from .sampling import shares
 
 WIDTH = 50
 
@@ -31,41 +35,77 @@ def one_at_a_time(arena, names, rounds):
 
 
 def latency(arena, quick):
-    wall, cpu = one_at_a_time(arena, [INLINE, *PEERS], 5 if quick else 60)
-    return {"latency": wall, "cpu": cpu}
-
-
-def staged(arena, quick):
-    wall, cpu = one_at_a_time(arena, [STAGED, EMPTY], 3 if quick else 9)
+    wall, cpu = one_at_a_time(arena, [*OURS, EMPTY, *PEERS], 2 if quick else 30)
     return {"latency": wall, "cpu": cpu}
 
 
 def load(arena, quick):
-    ready = {name: arena[name] for name in (INLINE, *PEERS)}
+    ready, width = {name: arena[name] for name in (*OURS, LEAN, *PEERS)}, 5 if quick else WIDTH
 
     def timed(name):
         before = arena.server_cpu()
-        return ready[name].ask("timed", WIDTH) | {"server": (arena.server_cpu() - before) / WIDTH}
+        return ready[name].ask("timed", width) | {"server": (arena.server_cpu() - before) / width}
 
-    samples = _in_turns(list(ready), 1 if quick else 6, timed)
+    samples = _in_turns(list(ready), 1 if quick else 3, timed)
     return {
-        "throughput": _medians(samples, lambda s: WIDTH / s["seconds"]),
+        "throughput": _medians(samples, lambda s: width / s["seconds"]),
         "load_cpu": _medians(samples, lambda s: s["cpu"] * 1000),
         "server_cpu": _medians(samples, lambda s: s["server"] * 1000),
         "memory": {name: max(s["rss"] for s in taken) / 1e6 for name, taken in samples.items()},
     }
 
 
-def history(arena, quick):
-    names = (INLINE, STAGED) if quick else (INLINE, STAGED, *PEERS)
-    return {"history": {name: arena[name].ask("history", 50, 4096) / 1000 for name in names}}
+def stored_by(arena, name, turns):
+    """Run one task with 4 KB outputs on empty stores, and give the bytes that it leaves in each place."""
+    state = Path(arena.new_state())
+    contestant = arena.start(name, str(state))
+    own = contestant.ask("history", turns, 4096)
+    contestant.kill()
+    if name in SERVERLESS:
+        return {"history": 0, "sql": own}
+    if name not in OURS:
+        return {"history": own, "files": stores.file_bytes(state)}
+    return {
+        "history": own,
+        "sql": stores.sql_bytes(state / "ditto.sqlite"),
+        "files": stores.file_bytes(state) - sum(path.stat().st_size for path in state.glob("ditto.sqlite*")),
+        "redis": stores.redis_bytes(arena.stack.redis_url, f"{state}:"),
+    }
 
 
-def turn(arena, quick):
-    # The mock counts the results that it is sent, so they are small enough for none to be compacted away.
-    prompt = json.dumps({"task": "long", "turns": 502, "size": 256})
-    early, late = arena[INLINE].ask("turn_costs", "long", prompt, [50, 500])
-    return {f"{kind}_{at}": {INLINE: cost[kind]} for kind in early for at, cost in ((50, early), (500, late))}
+def stored(arena, quick):
+    """Nothing is timed here, so two run at once, the longest first."""
+    runs = [] if quick else [(STAGED, 500), (INLINE, 500)]
+    runs += [(name, 50) for name in (*OURS, *PEERS, BY_REFERENCE)]
+    figures = {}
+    with ThreadPoolExecutor(2) as pool:
+        for (name, turns), places in zip(
+            runs, pool.map(lambda run: stored_by(arena, *run), runs), strict=True
+        ):
+            total = sum(places.values())
+            for place, size in (places | {"stores": total - places["history"], "all": total}).items():
+                figures.setdefault(f"{place}_{turns}", {})[name] = size / 1000
+    return figures
+
+
+def profile(arena, quick):
+    """Python's threads share their CPU time as py-spy's samples do. The rest is Temporal's core, in Rust."""
+    worker, file, tasks = arena[INLINE], arena.home / "profile.txt", 10 if quick else 100
+    options = ["--format=raw", "--full-filenames", "--nonblocking", "--rate=200", f"--output={file}"]
+    command = [arena.ours.with_name("py-spy"), "record", f"--pid={worker.process.pid}", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as spy:
+        try:
+            spy.stdout.readline()  # It has attached.
+            before = worker.ask("cpu")
+            for _ in range(tasks):
+                worker.ask("task")
+            after = worker.ask("cpu")
+        finally:
+            spy.send_signal(signal.SIGINT)
+            spy.communicate()
+    total, python = ((end - start) * 1000 / tasks for start, end in zip(before, after, strict=True))
+    parts = {name: share * python for name, share in shares(file.read_text()).items()}
+    return {"profile": parts | {"Temporal's core": total - python, "In all": total}}
 
 
 def cli(arena, quick):
@@ -108,8 +148,9 @@ def repeated(effects):
 
 
 def kill(arena, quick):
-    """Return a function that gives the figures, since the peers wait a minute for their activity's timeout."""
-    victims = {name: kill_and_resume(arena, name) for name in ((INLINE,) if quick else (INLINE, *PEERS))}
+    """Return a function that gives the figures, since untuned peers wait a minute for a timeout."""
+    names = [name for name in (*OURS, *PEERS) if not (quick and name in TEMPORAL_PEERS)]
+    victims = {name: kill_and_resume(arena, name) for name in names}
 
     def figures():
         seconds, repeats = {}, {}
