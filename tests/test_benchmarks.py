@@ -1,5 +1,6 @@
 """The benchmarks count and judge rightly. Their timings are not tested."""
 
+import json
 import sqlite3
 import sys
 from collections import Counter
@@ -14,9 +15,26 @@ from benchmarks.overhead import measures, stores
 from benchmarks.overhead.arena import BARE, EMPTY, INLINE, LOCAL, PYDANTIC, STAGED, Arena
 from benchmarks.overhead.sampling import REST, shares
 from benchmarks.overhead.tables import report
+from ditto_dev import ScriptedModel, ScriptedReply
 from tests.support import SHARED
 
 TUNED = f"{BARE}, tuned"
+
+
+def script(request):
+    job = json.loads(next(each["content"] for each in request.messages if each["role"] == "user"))
+    step, turns = sum(each["role"] == "tool" for each in request.messages), job.pop("turns")
+    return ScriptedReply(calls=[("lookup", job | {"step": step})]) if step < turns - 1 else "done"
+
+
+class ScriptedArena(Arena):
+    """The peers' own mock model needs their environment."""
+
+    def _serve_mock(self, peers):
+        return self.enter_context(ScriptedModel(script)).url.removesuffix("/v1")
+
+    def wait_for(self, task, condition):
+        return {}
 
 
 @pytest.fixture
@@ -24,8 +42,7 @@ def arena(stack, tmp_path):
     peers = SHARED / "peer-bench"
     if not peers.exists():
         pytest.skip("needs ../shared/peer-bench")
-    pytest.importorskip("aiohttp", reason="needs aiohttp for the peers' mock model")
-    with Arena(stack, tmp_path, peers, Path(sys.executable), Path(sys.executable)) as arena:
+    with ScriptedArena(stack, tmp_path, peers, Path(sys.executable), Path(sys.executable)) as arena:
         yield arena
 
 

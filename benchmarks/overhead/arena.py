@@ -81,10 +81,8 @@ class Arena(ExitStack):
         self.home, self.ours, self.theirs, self.running = home, ours, theirs, {}
         self.stack = stack
         self._server = psutil.Process(stack.pids["temporal"])
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        self.mock = f"http://127.0.0.1:{port}"
         self.clean = {name: value for name, value in os.environ.items() if not name.startswith(_DROPPED)}
+        self.mock = self._serve_mock(peers)
         wide = {"model": "scripted", "base_url": f"{self.mock}/v1", "context_window": 10_000_000}
         self.shared = _NO_TELEMETRY | {
             "PYTHONPATH": str(peers),
@@ -95,7 +93,6 @@ class Arena(ExitStack):
             "DITTO_MODELS": json.dumps({"wide": wide}),
             "OPENAI_BASE_URL": f"{self.mock}/v1",
         }
-        self.mock_process = self._spawn([theirs, peers / "mock_server.py", str(port)], self.clean)
 
     def __getitem__(self, name):
         """Give the contestant's standing process, which has run one task."""
@@ -135,6 +132,12 @@ class Arena(ExitStack):
                     return effects
             time.sleep(0.05)
         raise RuntimeError(f"The mock model never saw what task {task!r} should have done.")
+
+    def _serve_mock(self, peers):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.mock_process = self._spawn([self.theirs, peers / "mock_server.py", str(port)], self.clean)
+        return f"http://127.0.0.1:{port}"
 
     def _spawn(self, argv, env):
         pipe = subprocess.PIPE
