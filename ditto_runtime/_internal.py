@@ -81,3 +81,4 @@ from ._transcript import Refused, Reply
 from ._undo import UNDO_LOOP, undo_id
 from ._undo_loop import UndoLoop
 from ._values import Envelope, canonical_json, fnv_digest, whole_numbers
+from ._watching import watch

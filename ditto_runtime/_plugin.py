@@ -27,7 +27,8 @@ from ._task import Stopped, Task, task_type
 # Worker options that decide how soon a dead worker's tasks move on: (Temporal's default, ours).
 _RECOVERY = {
     "sticky_queue_schedule_to_start_timeout": (timedelta(seconds=10), timedelta(seconds=1)),
-    "max_heartbeat_throttle_interval": (timedelta(seconds=60), timedelta(seconds=1)),
+    # Each heartbeat that reaches Temporal is billed, and is an activity's only way to hear of its cancellation.
+    "max_heartbeat_throttle_interval": (timedelta(seconds=60), timedelta(seconds=4)),
     "graceful_shutdown_timeout": (timedelta(), SHUTDOWN_GRACE),
 }
 

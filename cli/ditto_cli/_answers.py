@@ -9,7 +9,7 @@ import click
 
 from ditto_dev._internal import Connection
 from ditto_runtime import Approval, Ditto, DittoError, Progress, TaskHandle
-from ditto_runtime._internal import APPROVE, DENY, Answer, validating
+from ditto_runtime._internal import APPROVE, DENY, Answer, validating, watch
 
 from ._asks import describe_ask
 from ._options import Payload
@@ -19,7 +19,7 @@ from ._tasks import ExistingTask, existing, is_served
 Verb = Literal["approve", "deny"]
 
 _STATUS = {"approve": "approved", "deny": "denied"}
-_EDIT_SECONDS, _LOOK_SECONDS = 10, 0.2
+_EDIT_SECONDS = 10
 
 
 async def answer(
@@ -115,14 +115,14 @@ async def _send(
 
 async def _next_asks(task: ExistingTask, before: Progress) -> list[Approval]:
     """Only a worker can judge an edit. Watch until the task asks again or moves on, for a short while at most."""
-    known, deadline = {each.id for each in before.approvals}, time.monotonic() + _EDIT_SECONDS
-    while time.monotonic() < deadline:
-        await asyncio.sleep(_LOOK_SECONDS)
-        try:
-            now = await task.handle.progress()
-        except DittoError:
-            break
+    known = {each.id for each in before.approvals}
+
+    async def look() -> list[Approval] | None:
+        now = await task.handle.progress()
         asks = [each for each in now.approvals if each.id not in known]
-        if asks or now.stages != before.stages:
-            return asks
-    return []
+        return asks if asks or now.stages != before.stages else None
+
+    try:
+        return await asyncio.wait_for(watch(task.handle, look), _EDIT_SECONDS)
+    except TimeoutError:
+        return []

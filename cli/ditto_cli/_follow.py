@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from ditto_activities._internal import describe_wait, find_block, find_waits
 from ditto_dev._internal import Connection
 from ditto_runtime import Approval, DittoError, Progress, TaskHandle
+from ditto_runtime._internal import watch
 
 from ._asks import describe_ask, in_full, is_clipped
 from ._lines import Line
@@ -24,7 +25,7 @@ from ._stream import streaming
 from ._unknown import describe_hold
 
 T = TypeVar("T")
-CatchUp = Callable[[], Awaitable[None]]
+CatchUp = Callable[[Progress], Awaitable[None]]
 
 _STEPS_SHOWN = 12
 _QUERY_SECONDS = 5
@@ -33,7 +34,7 @@ _BLOCK_SECONDS = 2
 
 @dataclass
 class Follower(Generic[T]):
-    """Follows one task once. `catch_up` prints whatever else is due, before a question and before the end."""
+    """Follows one task once. `catch_up` prints whatever else is due, each time the task has moved on."""
 
     out: Output
     connection: Connection
@@ -45,7 +46,7 @@ class Follower(Generic[T]):
 
     def __post_init__(self) -> None:
         self._began = time.monotonic()
-        self._before_ask = self.catch_up
+        self._before_ask: Callable[[Sequence[Approval]], Awaitable[None]] | None = None
         self._progress: Progress | None = None
         self._steps: list[Step] = []
         self._printed: set[int] = set()
@@ -78,13 +79,13 @@ class Follower(Generic[T]):
             if not self.out.streaming:
                 return await self._wait(result)
             async with streaming(self.out, self.handle, self.connection.settings, message_id) as printer:
-                self._before_ask = lambda: printer.reach(self._progress.approvals if self._progress else ())
+                self._before_ask = printer.reach
                 return await self._wait(result)
         finally:
             result.cancel()
 
     async def _wait(self, result: asyncio.Future[T]) -> T:
-        watching = asyncio.create_task(self._watch())
+        watching: asyncio.Task[None] = asyncio.create_task(watch(self.handle, self._look))
         blocked = asyncio.create_task(self._watch_for_block())
         self._resume()
         try:
@@ -93,9 +94,8 @@ class Follower(Generic[T]):
             watching.cancel()
             if not result.done():
                 blocked.result()
-            if self.catch_up:
-                await self.catch_up()
-            await self._look(running=False)
+            with suppress(DittoError):  # The result says what is wrong, if anything is.
+                await self._look(running=False)
         finally:
             for task in (watching, blocked):
                 task.cancel()
@@ -125,17 +125,17 @@ class Follower(Generic[T]):
                 earlier = f"Earlier, the task could not go on: {block.reason} Trying again."
                 self.out.note(earlier if self.own_worker else block.describe(), "yellow")
 
-    async def _watch(self) -> None:
-        while True:
-            # Each look is a query that a worker answers, so a long task is asked less often.
-            await asyncio.sleep(min(0.15 + (time.monotonic() - self._began) / 40, 1))
-            await self._look()
-
     async def _look(self, *, running: bool = True) -> None:
+        self._progress = progress = await self.handle.progress(_QUERY_SECONDS)
         try:
-            self._progress = progress = await self.handle.progress(_QUERY_SECONDS)
-        except DittoError:  # The result says what is wrong, if anything is.
-            return
+            if self.catch_up:
+                await self.catch_up(progress)
+        except DittoError:  # The asks must not wait for it. It is tried again afterwards.
+            await self._show(progress, running)
+            raise
+        await self._show(progress, running)
+
+    async def _show(self, progress: Progress, running: bool) -> None:
         self._steps = steps(progress.stages, self.presenters, running=running)
         # Progress holds only the latest Graphs, so in a long task the first step may have lost its start.
         for step in self._steps[1:] if progress.graphs > len(progress.stages) else self._steps:
@@ -144,7 +144,7 @@ class Follower(Generic[T]):
                 self.out.note(step.line)
         if running:
             if self._before_ask and any(each.id not in self._announced for each in progress.approvals):
-                await self._before_ask()
+                await self._before_ask(progress.approvals)
             self._ask(progress.approvals)
             for key in progress.held:
                 if key not in self._announced:
@@ -182,8 +182,15 @@ class Follower(Generic[T]):
                     self._close()
                 self.out.note(describe_ask(approval, self.handle.id, self.tenant))
                 if self._interactive:
-                    self._question = approval.id, asyncio.create_task(self._answer(approval))
+                    answering = asyncio.create_task(self._answer(approval))
+                    answering.add_done_callback(self._ask_next)
+                    self._question = approval.id, answering
                     return
+
+    def _ask_next(self, answering: asyncio.Task[None]) -> None:
+        """A question can end without changing the task, as by Ctrl-D, and then no look follows."""
+        if self._progress and self._question and self._question[1] is answering:
+            self._ask(self._progress.approvals)
 
     async def _answer(self, approval: Approval) -> None:
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed earlier answers nothing.

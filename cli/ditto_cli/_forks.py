@@ -1,7 +1,6 @@
 """Starts a fork, and follows it to its result."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from ditto_activities._internal import plan_fork
 from ditto_runtime import DittoError
 
 from ._families import presenters
-from ._families.agent._calls import showing_calls
+from ._families.agent._calls import show_calls
 from ._loading import load_modules
 from ._options import Payload, TaskFlags
 from ._output import Output
@@ -39,15 +38,16 @@ async def run_fork(
             require_loop(parent, launch.workflow, modules)
             out.hints |= LOAD_HINTS
         session.keep_if_interrupted()
-        async with nullcontext() if flags.detach else showing_calls(session, only_new=bool(launch.messages)):
-            handle = await launch.start(ditto)
-            if flags.detach:
-                return session.detached()
-            follower = session.follower(handle)
-            if launch.messages:
-                value = await follower.turn(launch.messages[0]["message_id"], launch.result(ditto))
-            else:
-                value = await follower.result()
+        if not flags.detach:
+            await show_calls(session, only_new=bool(launch.messages))
+        handle = await launch.start(ditto)
+        if flags.detach:
+            return session.detached()
+        follower = session.follower(handle)
+        if launch.messages:
+            value = await follower.turn(launch.messages[0]["message_id"], launch.result(ditto))
+        else:
+            value = await follower.result()
     settings = connection.settings
     return await show_any_result(out, launch.workflow, value, known, settings, flags.tenant, flags.id, folder)
 

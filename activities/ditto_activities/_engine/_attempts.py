@@ -20,6 +20,8 @@ from ._retries import Limits, after_failure, handed_on_since
 T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 1
+"""The SDK sends only the latest of these every few seconds, from a thread of its own. So one is ready to be sent even
+if the event loop is blocked when it is due."""
 _WAIT_SHOWN_SECONDS = 15
 """An attempt that has run this long without failing is taken to have got past what the last one waited for."""
 _RPC_TIMEOUT = timedelta(seconds=10)
@@ -136,7 +138,7 @@ class Attempt:
         """Raise unless Temporal still waits for this attempt.
 
         A worker that was frozen or cut off goes on with attempts that timed out long ago, and its own heartbeats
-        tell it so only a second later.
+        tell it so only some seconds later.
         """
         self.require_activity()
         handle = activity.client().get_async_activity_handle(task_token=self.info.task_token)

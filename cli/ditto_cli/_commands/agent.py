@@ -1,7 +1,6 @@
 """`dittoctl agent`."""
 
 import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -105,7 +104,7 @@ async def agent(
     from ditto_workflows.agent import AgentLoop, AgentRequest, Budget
 
     from .._families import presenters
-    from .._families.agent._calls import showing_calls
+    from .._families.agent._calls import show_calls
     from .._families.agent._chat import Chat, interrupt_turn
     from .._families.agent._run import offered_tools, settings_with_servers, show_result
     from .._loading import load_modules
@@ -140,8 +139,9 @@ async def agent(
         attachments = tuple([await attach(session.artifacts, path) for path in attached])
         if goal is not None and session_id is None:
             request = AgentRequest(goal=goal, attachments=attachments, budget=Budget(**limits), **options)
-            async with nullcontext() if flags.detach else showing_calls(session):
-                result = await session.run(AgentLoop.run, request, stop_after=stop_after)
+            if not flags.detach:
+                await show_calls(session)
+            result = await session.run(AgentLoop.run, request, stop_after=stop_after)
             return await show_result(session.result_context(), result)
         chat = await Chat.open(session, options, limits)
         if goal is not None:

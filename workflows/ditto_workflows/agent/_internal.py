@@ -28,4 +28,4 @@ from ._session_stages import (
     message_conflict,
 )
 from ._transcript import outcome_of
-from ._watching import CALLS, CallEvent
+from ._watching import CALLS, CALLS_PER_PAGE, CallEvent

@@ -5,7 +5,7 @@ from temporalio import workflow
 from ditto_runtime import ToolCall, ToolDispatchResult, Value
 
 CALLS = "ditto.agent.calls"
-_PAGE = 64
+CALLS_PER_PAGE = 64
 
 
 class CallEvent(Value):
@@ -31,4 +31,4 @@ class CallLog:
         return log
 
     def page(self, start: int = 0) -> list[CallEvent]:
-        return self.events[start : start + _PAGE]
+        return self.events[start : start + CALLS_PER_PAGE]

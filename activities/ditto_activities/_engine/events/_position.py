@@ -119,12 +119,15 @@ class Position:
             id not in self._at.asks and ask.approval.expires_at > now for id, (_, ask) in self._asks.items()
         )
 
+    def is_new(self, approval: Approval) -> bool:
+        return approval.id in self._asks and approval.id not in self._at.asks
+
     def asks(self, waiting: Sequence[Approval]) -> Iterator[Event]:
         """Give the new asks among those that the workflow holds. Before it does, it would refuse an answer."""
         at = self._at
         at.asks = [each.id for each in waiting if each.id in at.asks]
         for approval in waiting:
-            if approval.id in self._asks and approval.id not in at.asks:
+            if self.is_new(approval):
                 origin, ask = self._asks[approval.id]
                 at.asks.append(approval.id)
                 yield self._stamp(ask.model_copy(update={"approval": approval}), origin)

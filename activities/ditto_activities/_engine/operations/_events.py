@@ -123,9 +123,11 @@ class _Reader:
             yield event
         if self._position.expects_ask(time.time()):
             with suppress(DittoError):  # No worker answers, so none could take an approval either.
-                progress = await self._handle.progress(_QUERY_SECONDS)
-                for event in self._position.asks(progress.approvals):
-                    yield event
+                # History is free to read. Only the query knows of a withdrawal that no worker has seen yet.
+                if any(map(self._position.is_new, await self._handle.approvals())):
+                    progress = await self._handle.progress(_QUERY_SECONDS)
+                    for event in self._position.asks(progress.approvals):
+                        yield event
 
     async def _entries(self, new: Sequence[Saved]) -> AsyncIterator[Event]:
         for saved in new:

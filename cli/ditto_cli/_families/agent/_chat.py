@@ -17,7 +17,7 @@ from ditto_runtime import Artifact, Ditto, DittoError
 from ditto_workflows.agent import AgentOptions, AgentResult, Session
 from ditto_workflows.agent._internal import IDLE_SECONDS, INTERRUPT
 
-from ._calls import showing_calls
+from ._calls import show_calls
 from ._run import show_result
 
 _EARLIER_SHOWN = 10
@@ -115,17 +115,17 @@ class Chat:
         self, text: str, id: str, attachments: Sequence[Artifact], steer: bool
     ) -> AgentResult[Any]:
         invocation, handle = self.invocation, self.session.handle
-        async with showing_calls(invocation, only_new=True):
-            sending = asyncio.create_task(
-                self.session.send(text, message_id=id, attachments=attachments, steer=steer)
-            )
-            try:
-                while not (sending.done() or await self._is_open()):
-                    await asyncio.wait([sending], timeout=_LOOK_SECONDS)
-                result: AgentResult[Any] = await invocation.follower(handle).turn(id, sending)
-                return result
-            finally:
-                sending.cancel()
+        await show_calls(invocation, only_new=True)
+        sending = asyncio.create_task(
+            self.session.send(text, message_id=id, attachments=attachments, steer=steer)
+        )
+        try:
+            while not (sending.done() or await self._is_open()):
+                await asyncio.wait([sending], timeout=_LOOK_SECONDS)
+            result: AgentResult[Any] = await invocation.follower(handle).turn(id, sending)
+            return result
+        finally:
+            sending.cancel()
 
     async def _has_begun(self) -> bool:
         stores, tenant = self.invocation.stores, self.invocation.flags.tenant

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,14 @@ from ditto_cli._options import Payload
 from ditto_cli._output import dittoctl
 from ditto_cli._results import with_paths
 from ditto_cli._session import Session
-from ditto_runtime import DittoError
+from ditto_runtime import DittoError, TaskHandle
+from ditto_runtime._internal import watch
 from ditto_workflows.conversation import Application, Conversation, Setup, State
 from ditto_workflows.conversation._internal import WAITING, child_id
 
 _STYLES = {"completed": "green", "blocked": "red", "failed": "red", "answered": "cyan", "cancelled": "dim"}
-_LOOK_SECONDS = 2
+_WITHDRAW_SECONDS = 2
+"""How long a new message gets to withdraw the asks before it, so that they are not shown again."""
 
 
 @dataclass
@@ -137,18 +140,32 @@ class Chat:
 
     async def _show_asks(self, asked: asyncio.Event) -> None:
         shown: set[str] = set()
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            # The work may have no child task. If anything else is wrong, the turn says so.
-            with suppress(DittoError):
-                state = await self.conversation.state()
-                for id in (state.id, child_id(state.id, state.revision)) if state.status == "ready" else ():
-                    for approval in (await self.session.ditto.task(id).progress()).approvals:
-                        if approval.id not in shown:
-                            shown.add(approval.id)
-                            self.out.note(describe_ask(approval, id, self.session.flags.tenant))
-                            self.out.note(f"  {self._command('--cancel')}", "dim")
-                            asked.set()
+
+        async def look(task: TaskHandle[Any]) -> None:
+            # History is free to read. Only a query knows of a withdrawal that no worker has seen yet.
+            has_new = any(each.id not in shown for each in await task.approvals())
+            if has_new and (await self.conversation.state()).status == "ready":
+                for approval in (await task.progress()).approvals:
+                    if approval.id not in shown:
+                        shown.add(approval.id)
+                        self.out.note(describe_ask(approval, task.id, self.session.flags.tenant))
+                        self.out.note(f"  {self._command('--cancel')}", "dim")
+                        asked.set()
+
+        await asyncio.sleep(_WITHDRAW_SECONDS)
+        tasks = [self.session.ditto.task(self.conversation.id), *await self._unrelayed_children()]
+        await asyncio.gather(*(watch(task, partial(look, task)) for task in tasks))
+
+    async def _unrelayed_children(self) -> list[TaskHandle[Any]]:
+        """A child task that the first release started does not show its asks in the conversation."""
+        with suppress(
+            DittoError
+        ):  # The work may have no child task. If anything else is wrong, the turn says so.
+            state = await self.conversation.state()
+            child = self.session.ditto.task(child_id(state.id, state.revision))
+            if not (await child._first_input() or {}).get("parent"):
+                return [child]
+        return []
 
     def _show(self, state: State) -> None:
         out, view = self.out, state.view
