@@ -14,6 +14,7 @@ from temporalio.common import RetryPolicy
 from ._errors import DittoError, explain_invalid
 from ._gates import Approval, Resolution
 from ._nodes import (
+    ACT_TOOL,
     CHANGES,
     HAND_ON,
     SAMPLE,
@@ -132,6 +133,8 @@ class Executor:
                 if is_tool and claim.revision >= 4 and (own := asyncio.current_task()) and own.cancelling():
                     raise asyncio.CancelledError from None
                 argument = argument | {"state": state}
+        if node.name == ACT_TOOL.name and self.pacer.follows_local():
+            argument = argument | {"task_started_at": self.pacer.task_started_at()}
         async with self.pacer.sending(size, claim.revision):
             try:
                 return await workflow.execute_activity(

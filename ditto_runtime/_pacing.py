@@ -33,6 +33,10 @@ class Pacer:
             self._workflow_task = (length, workflow.time())
         return self._workflow_task[1]
 
+    def follows_local(self) -> bool:
+        """Whether a local activity has run in this workflow task. It too shapes no command."""
+        return workflow.info().get_current_history_length() == self._workflow_task[0]
+
     def admits_local(self) -> bool:
         """Reserve room for a local activity's result, if there is any."""
         if not self._fits(LOCAL_RESULT_BYTES):

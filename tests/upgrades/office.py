@@ -42,7 +42,13 @@ async def check(answer: str) -> bool:
     return answer == "Done."
 
 
-TOOLS = [send, pay, page, check]
+@tool(local=True)
+async def note(text: str) -> str:
+    """Add a note to the file."""
+    return "noted"
+
+
+TOOLS = [send, pay, page, check, note]
 CLERK = Agent("clerk", [pay], "You pay bills.", description="Pays a bill.", model="openai:clerk")
 
 

@@ -163,6 +163,13 @@ async def _compacting(scene):
     assert (await handle.result()).status == "completed"
 
 
+async def _local(scene):
+    """The second call meets the first one's receipt, and is handed on to an ordinary activity."""
+    request = AgentRequest(goal="Do the office's work.", tools=("note",))
+    handle = await scene.start(AgentLoop.run, request, calling(*[("note", {"text": "Seen."})] * 2))
+    assert (await handle.result()).status == "completed"
+
+
 async def _asking(scene):
     await asked(await scene.agent(("pay", {"cents": 2})))
 
@@ -276,6 +283,7 @@ SCENARIOS = {
     "code_search-lookup": _looking,
     "agent": _agent,
     "agent-compacting": _compacting,
+    "agent-local": _local,
     "agent-asking": _asking,
     "agent-cancelled": _cancelled,
     "undo": _undone,

@@ -48,6 +48,7 @@ class Attempt:
     """Its `state` reaches the next attempt, and `dittoctl status`, as the details of its heartbeats."""
 
     _task_started_at = 0.0
+    """In or right after a local activity: when Temporal began the workflow task that scheduled this one."""
 
     def __init__(
         self, limits: Limits, local_state: dict[str, Any] | None = None, task_started_at: float = 0
@@ -127,7 +128,13 @@ class Attempt:
         """Whether Temporal began it a moment ago. A clock that differs from the server's errs towards no."""
         if self.info.is_local:
             return abs(time.time() - self._task_started_at) < _LOCAL_NEW_FOR_SECONDS
-        return abs(datetime.now(UTC) - self.info.started_time) < _NEW_FOR
+        return abs(datetime.now(UTC) - self.info.started_time) < _NEW_FOR and not self._is_scheduled_late
+
+    @property
+    def _is_scheduled_late(self) -> bool:
+        """Whether local activities held its workflow up for long, during which that heard of no cancellation."""
+        since = self._task_started_at
+        return bool(since) and self.info.scheduled_time.timestamp() - since >= _LOCAL_NEW_FOR_SECONDS
 
     def require_activity(self) -> None:
         """Have a local activity scheduled again as an ordinary one, which can wait and can ask Temporal."""
@@ -141,9 +148,15 @@ class Attempt:
         tell it so only some seconds later.
         """
         self.require_activity()
-        handle = activity.client().get_async_activity_handle(task_token=self.info.task_token)
+        client, info = activity.client(), self.info
+        handle = client.get_async_activity_handle(task_token=info.task_token)
         try:
             await handle.heartbeat(*self._details(), rpc_timeout=_RPC_TIMEOUT)
+            if self._is_scheduled_late and info.attempt == 1:  # By the next, the workflow has heard.
+                run = client.get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id)
+                described = await run.describe(rpc_timeout=_RPC_TIMEOUT)
+                if described.raw_description.workflow_extended_info.cancel_requested:
+                    raise attempt_ended()
         except (AsyncActivityCancelledError, RPCError) as error:
             if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
                 message = (

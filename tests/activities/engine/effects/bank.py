@@ -148,3 +148,5 @@ COMPONENTS = [
     *(_paying(f"hasty_{kind}", kind, timeout=3, attempts=5) for kind in KINDS),
 ]
 BY_NAME = f"{__name__}:COMPONENTS"
+LOCAL = [Calls, *(_paying(kind, kind, local=True) for kind in KINDS)]
+LOCAL_BY_NAME = f"{__name__}:LOCAL"

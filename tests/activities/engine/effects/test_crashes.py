@@ -3,8 +3,10 @@
 import asyncio
 from itertools import product
 
+import pytest
+
 from ditto_dev import CrashPoint, WorkerProcess
-from tests.activities.engine.effects.bank import BY_NAME, KINDS
+from tests.activities.engine.effects.bank import BY_NAME, KINDS, LOCAL_BY_NAME
 from tests.activities.engine.effects.plans import each, run, start
 from tests.support import until
 
@@ -16,11 +18,11 @@ def paid(kind, times=1):
     return 0 if kind == "read" else times
 
 
-async def killed_at(bank, settings, tenant, kind, moment, layout):
+async def killed_at(bank, settings, tenant, kind, moment, layout, tools=BY_NAME):
     account = bank.account()
     call = account.call(kind, by_model=layout == "inline")
     async with WorkerProcess(
-        BY_NAME, settings=settings, tenant=tenant, crash_at=CrashPoint(moment, tool=kind)
+        tools, settings=settings, tenant=tenant, crash_at=CrashPoint(moment, tool=kind)
     ) as worker:
         handle = await start(worker.ditto, call, layout=layout)
         assert await worker.wait(120) == -9
@@ -40,11 +42,11 @@ async def killed_at(bank, settings, tenant, kind, moment, layout):
     assert [receipt.state for receipt in receipts] == ["unknown" if lost else "done"] * (kind != "read")
 
 
-async def two_equal_calls_stay_two_effects(bank, settings, tenant):
+async def two_equal_calls_stay_two_effects(bank, settings, tenant, tools=BY_NAME):
     account = bank.account()
     call = account.call("idempotent")
     crash = CrashPoint("before_effect")
-    async with WorkerProcess(BY_NAME, settings=settings, tenant=tenant, crash_at=crash) as worker:
+    async with WorkerProcess(tools, settings=settings, tenant=tenant, crash_at=crash) as worker:
         handle = await start(worker.ditto, call, call, together=True)
         await worker.wait()
         await worker.start()
@@ -64,33 +66,46 @@ async def test_a_kill_at_any_moment_repeats_no_effect(bank, settings, tenant):
     )
 
 
+async def test_a_kill_at_any_moment_repeats_no_local_effect(bank, settings, tenant):
+    cases = product(KINDS, MOMENTS, ["inline"], [LOCAL_BY_NAME])
+    await asyncio.gather(
+        each(lambda *case: killed_at(bank, settings, tenant, *case), cases),
+        two_equal_calls_stay_two_effects(bank, settings, tenant, LOCAL_BY_NAME),
+    )
+
+
 async def test_a_kill_after_the_effect_on_postgresql(bank, settings, tenant, postgres):
     settings = settings.model_copy(update={"database_url": postgres.url})
-    cases = [(kind, "after_effect", "inline") for kind in KINDS[1:]]
+    cases = product(KINDS[1:], ["after_effect"], ["inline"], [BY_NAME, LOCAL_BY_NAME])
     await each(lambda *case: killed_at(bank, settings, tenant, *case), cases)
 
 
-async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
-    cases = {case: bank.account(case[1]) for case in product(KINDS, ("stall", "pay_and_stall"), LAYOUTS)}
+@pytest.mark.parametrize("tools", [BY_NAME, LOCAL_BY_NAME], ids=["ordinary", "local"])
+async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant, tools):
+    is_gated = tools == BY_NAME
+    layouts = LAYOUTS if is_gated else ["inline"]
+    cases = {case: bank.account(case[1]) for case in product(KINDS, ("stall", "pay_and_stall"), layouts)}
     # This attempt is frozen before its claim. Its retry is refused, and the plan is told that nothing happened.
     overtaken = bank.account("refuse")
     overtaken.stall_gate = True
     options = {"settings": settings, "tenant": tenant, "task_queue": tenant}
-    async with WorkerProcess(BY_NAME, **options) as frozen:
+    async with WorkerProcess(tools, **options) as frozen:
         ditto, receipts = frozen.ditto, frozen.ditto.stores.receipts(tenant)
         handles = {
             (kind, fault, layout): await start(ditto, account.call(kind), layout=layout)
             for (kind, fault, layout), account in cases.items()
         }
-        refused = await start(ditto, overtaken.call("gated", by_model=False))
-        await until(lambda: overtaken.at_gate and all(account.requests for account in cases.values()), 90)
+        if is_gated:
+            refused = await start(ditto, overtaken.call("gated", by_model=False))
+            await until(lambda: overtaken.at_gate, 90)
+        await until(lambda: all(account.requests for account in cases.values()), 90)
         frozen.freeze()
 
-        async with WorkerProcess(BY_NAME, **options):
+        async with WorkerProcess(tools, **options):
             results = dict(
                 zip(handles, await asyncio.gather(*(h.result() for h in handles.values())), strict=True)
             )
-            assert (await refused.result())[0].code == "TOOL_FAILED"
+            assert not is_gated or (await refused.result())[0].code == "TOOL_FAILED"
             for (kind, fault, _), account in cases.items():
                 [result] = results[kind, fault, _]
                 assert result.status == ("unknown" if kind == "once" else "success")
@@ -119,4 +134,4 @@ async def test_a_frozen_attempt_overlaps_its_retry(bank, settings, tenant):
     assert {case: len(account.payments) for case, account in cases.items()} == {
         case: paid(case[0]) for case in cases
     }
-    assert (len(overtaken.requests), overtaken.payments) == (1, [])
+    assert (len(overtaken.requests), overtaken.payments) == (int(is_gated), [])

@@ -11,6 +11,7 @@ from ditto_activities import Stores, rebuild_receipts
 from ditto_activities._engine.nodes import _calling, _claim
 from ditto_runtime import DittoError
 from tests.activities.engine.effects import restored, shop, trips
+from tests.activities.engine.effects.bank import LOCAL
 from tests.activities.engine.effects.plans import run, start
 from tests.activities.engine.effects.restored import BOSS, COMPONENTS, Local
 from tests.activities.engine.forks.test_forks import paying
@@ -179,3 +180,17 @@ async def test_a_fork_and_its_parent_still_know_of_each_other(backups, serve, mo
         for id in ("f", "p"):
             await ditto.run(clerk.run, "Refund.", id=id, layout="inline", interactive=False)
         assert till.paid == [5, 7]
+
+
+async def test_a_local_tools_receipt_is_rebuilt_from_its_marker(backups, serve, bank, namespace, tenant):
+    account, live = bank.account(), backups.new("live")
+    calls = account.call("once"), account.call("idempotent", order="A", note="long " * 400, by_model=False)
+    async with serve(LOCAL, settings=live) as ditto:
+        old = backups.copy(live, "old")
+        assert [each.status for each in await run(ditto, *calls, id="local")] == ["success"] * 2
+    await listed(namespace, "ExecutionStatus = 'Completed'", ["local"])
+    async with serve(LOCAL, settings=old) as ditto:
+        assert (await rebuild_receipts(ditto.client, ditto.stores)).problems == []
+        assert await facts(old, tenant) == await facts(live, tenant)
+        await run(ditto, *calls, id="local")
+    assert len(account.requests) == 2
