@@ -12,9 +12,21 @@ PAGES = [
 ]
 
 
+_SHELLS = ("", "bash", "console", "shell", "zsh")
+
+
+def find(name):
+    [page] = [page for page in PAGES if page.stem == name]
+    return page
+
+
 def fences(page):
-    """Give each block's language and text, in order."""
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    """Give each block's language and text, in order. Any shell's block, and one with no language, is `sh`."""
+    found = re.findall(r"(?ms)^( *)(```+|~~~+) *(\w*)[^\n]*\n(.*?)^\1\2$", page.read_text())
+    return [
+        ("sh" if language in _SHELLS else language, re.sub(f"(?m)^{indent}", "", code))
+        for indent, _, language, code in found
+    ]
 
 
 def blocks(page, language="python"):
@@ -22,9 +34,23 @@ def blocks(page, language="python"):
 
 
 def block(page, marker, language="python"):
-    """Give the one block of a page in docs/ that holds `marker`."""
-    [found] = [code for code in blocks(ROOT / "docs" / f"{page}.md", language) if marker in code]
+    """Give the one block of a page that holds `marker`."""
+    [found] = [code for code in blocks(find(page), language) if marker in code]
     return found
+
+
+def shell_steps(page):
+    """Give each shell block of a page, with the output that a `text` block right after it shows, or ""."""
+    found = fences(page)
+    return {
+        code: text if following == "text" and _has_one_paragraph_between(page, code, text) else ""
+        for (language, code), (following, text) in zip(found, [*found[1:], ("", "")], strict=False)
+        if language == "sh"
+    }
+
+
+def _has_one_paragraph_between(page, code, text):
+    return page.read_text().partition(code)[2].partition(text)[0].count("\n\n") <= 2
 
 
 async def execute(code, *modules, **names):

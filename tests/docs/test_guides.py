@@ -61,7 +61,7 @@ async def test_temporals_replayer(serve, settings, stack, model, namespace, tmp_
         served = await execute(
             block("guide-replayer", ".histories()"), ditto=ditto, replayer=scope["replayer"]
         )
-        await reader.type(block("guide-replayer", "dittoctl history", "sh"))
+        await reader.enter("guide-replayer", "dittoctl history")
     names = {"Path": Path, "WorkflowHistory": WorkflowHistory, "replayer": scope["replayer"]}
     saved = await execute(block("guide-replayer", "from_json"), **names)
     for each in (served, saved):  # The last history of each is the Graph's.

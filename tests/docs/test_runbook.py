@@ -1,7 +1,6 @@
 """Runs the runbook's commands in order, and the Python of the operators' other pages."""
 
 import asyncio
-import re
 import shlex
 from datetime import timedelta
 
@@ -12,10 +11,10 @@ from ditto_dev import ScriptedReply
 from ditto_runtime import Ask, DittoError, gate, tool
 from ditto_workflows.agent import Agent
 from tests.cli.driver import Cli
-from tests.docs.pages import block, execute
+from tests.docs.pages import block, blocks, execute, find
 from tests.namespaces import listed
 from tests.namespaces import namespace as namespace
-from tests.support import ROOT, until
+from tests.support import until
 
 SAYS = {
     "list --unknown": ("ticket-7", "ticket-8"),
@@ -26,6 +25,10 @@ SAYS = {
     "list --status failed --newer-than 2h": ("ticket-9", "PROVIDER_HTTP_ERROR"),
     "rebuild-receipts": ("Rebuilt: 0.",),
 }
+
+
+def commands_of(page):
+    return [line.removeprefix("dittoctl ") for code in blocks(find(page), "sh") for line in code.splitlines()]
 
 
 class Shop:
@@ -80,10 +83,7 @@ async def test_from_an_alert_to_a_finished_task(
     }
     cli = Cli(stack.home, tmp_path, {f"DITTO_{name.upper()}": value for name, value in own.items()})
     settings = settings.model_copy(update=own | {"context_prefix": tenant})
-    page = (ROOT / "docs/runbook.md").read_text()
-    commands = (
-        "".join(re.findall(r"^```sh\n(.*?)^```", page, re.S | re.M)).replace("dittoctl ", "").splitlines()
-    )
+    commands = commands_of("runbook")
     assert SAYS.keys() <= set(commands)
     async with serve(shop.agent, refund_limit, settings=settings, tenant="default") as ditto:
         tasks = [

@@ -1,5 +1,6 @@
-"""Every shell block of the manual parses, and those here run. The tutorial and the guides have tests of their own."""
+"""Every shell block of the manual parses, and a test runs it unless `NOT_RUN` says why not."""
 
+import ast
 import itertools
 import re
 import shlex
@@ -12,19 +13,50 @@ import pytest
 
 from ditto_cli._main import _dittoctl
 from ditto_cli._options import _JsonFile
-from ditto_dev import ScriptedReply
-from examples import agent
-from tests.docs.pages import PAGES, block, fences
-from tests.docs.terminal import own_stores, terminal
-from tests.namespaces import namespace as namespace
-from tests.support import require
+from tests.docs.pages import PAGES, block, blocks
+from tests.docs.terminal import NOT_RUN, runnable
+from tests.support import ROOT, require
 
-BLOCKS = [
-    (page.name, code)
-    for page in PAGES
-    for language, code in fences(page)
-    if language == "sh" or (not language and code.startswith("dittoctl "))
-]
+BLOCKS = [(page.stem, code) for page in PAGES for code in blocks(page, "sh")]
+
+
+def named_in_tests(function, count):
+    """Give the first `count` arguments of each call of `function` in this folder's tests, if they are literals."""
+    return {
+        tuple(each.value for each in node.args[:count])
+        for path in (ROOT / "tests/docs").glob("test_*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func).rpartition(".")[2] == function
+        and all(isinstance(each, ast.Constant) for each in node.args[:count])
+    }
+
+
+def not_run(found):
+    entered = {(page, block(page, marker, "sh")) for page, marker in named_in_tests("enter", 2)}
+    whole = {page for (page,) in named_in_tests("follow", 1) | named_in_tests("commands_of", 1)}
+    return [
+        (page, code)
+        for page, code in found
+        if page not in whole and (page, code) not in entered and runnable(code).strip()
+    ]
+
+
+def test_every_block_is_run():
+    assert not_run(BLOCKS) == [], "Give each to `reader.enter` in a test, or give a reason in `NOT_RUN`."
+
+
+@pytest.mark.parametrize("fence", ["```sh", "```", "```bash", "  ```sh", "~~~", '```sh title="A"'])
+def test_a_block_that_no_test_runs_is_noticed(fence, tmp_path):
+    indent, end = re.match(r"( *)(\S{3})", fence).groups()
+    page = tmp_path / "cli.md"
+    page.write_text(f"{fence}\n{indent}pytest\n{indent}dittoctl list\n{indent}{end}\n")
+    assert not_run([("cli", code) for code in blocks(page, "sh")]) == [("cli", "pytest\ndittoctl list\n")]
+
+
+def test_each_reason_for_not_running_is_needed():
+    lines = [line for _, code in BLOCKS for line in code.splitlines()]
+    assert [start for start in NOT_RUN if not any(re.match(start, line) for line in lines)] == []
 
 
 def calls(program, code):
@@ -84,19 +116,3 @@ def test_temporal_has_the_commands_and_flags_of_its_lines():
     assert len(found) > 10
     assert not is_known(["workflow", "start", "--workflow"]) and not is_known(["workflow", "strat"])
     assert [each for each in found if not is_known(each)] == []
-
-
-async def test_an_agent_and_what_it_cost(serve, settings, stack, model, namespace, tmp_path, capsys):
-    require(shutil.which("temporal"), "the temporal CLI")
-    refund = ScriptedReply(calls=[("send_refund", {"order": "A-17", "cents": 1250})])
-    model.script = lambda request: "Refunded." if request.messages[-1]["role"] == "tool" else refund
-    settings, env = own_stores(settings, stack, tmp_path)
-    async with (
-        serve(agent, settings=settings, tenant="default", task_queue="ditto"),
-        terminal(tmp_path, **env) as reader,
-    ):
-        await reader.type(block("agents", "temporal workflow execute", "sh"), "COMPLETED\nRefunded.")
-        await reader.type(block("sessions", "execute-update-with-start", "sh"), "Refunded.")
-        await reader.type(block("costs", "dittoctl usage", "sh"), "default … scripted")
-        await reader.type(block("deployment", "dittoctl prune", "sh"), "A dry run\ndefault\nRemoved\nacme")
-    assert capsys.readouterr().out.count("Refunding A-17") == 2

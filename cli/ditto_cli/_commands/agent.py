@@ -94,8 +94,8 @@ async def agent(
     """Let a model work on a goal with your tools.
 
     \b
-    dittoctl agent "Refund order A-17" --tools shop.py --max-steps 10
-    dittoctl agent "How much was that?" --session ann
+    dittoctl agent "Refund order A-17" --tools shop.py --session ann --max-steps 10
+    dittoctl agent "How much was that?" --tools shop.py --session ann
 
     The model can call only what you offer it. A spent budget gives a partial result and exit code 1.
     A session remembers its earlier turns and options. With no GOAL, on a terminal, this chats.

@@ -39,7 +39,7 @@ async def fork(
     """Start a new task from just before a step of another.
 
     \b
-    dittoctl fork r1 --from decision-2/sample --id r1-b --model openai:gpt-5 --load shop.py
+    dittoctl fork r1 --from decision-1/sample --id r1-b --model openai:gpt-5 --load shop.py
 
     Earlier steps are inherited, with no model call. A later call that equals one of the parent's effects is answered
     from its receipt. Any other effect, delivery or write to Memory asks first.
