@@ -20,7 +20,7 @@ FILE_NAME = re.compile(r"# (\w+\.py)(, continued)?\n")
 NOT_RUN = {
     r"(uv run |UPDATE_SNAPSHOTS=1 )?pytest( |$)(?!.*test_replay)": "It is the test suite itself.",
     r"python -m tests\.upgrades\.": "It rewrites the test suite's fixtures.",
-    r"python (-m )?benchmarks[./]": "It takes minutes or hours.",
+    r"(uv run )?python (-m )?benchmarks[./]": "It takes minutes or hours.",
     r"pip install |dittoctl .* --setup-network": "It downloads packages from an index.",
     r"docker compose up": "It pulls images.",
     r"tctl ": "It needs Temporal's retired CLI, which the tests do not install.",

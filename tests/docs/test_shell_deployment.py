@@ -54,6 +54,10 @@ async def test_three_queues(reader, folder):
 
 async def test_worker_versioning(reader):
     await reader.type("dittoctl worker --load app.py --deployment orders --build-id 1")
+    await reader.enter("upgrades", "dittoctl worker")
+    for build in (1, 2):  # Temporal learns of a build from its first poll.
+        describe = f"temporal worker deployment describe-version --deployment-name orders --build-id {build}"
+        await reader.type(f"until {describe}; do sleep 0.5; done")
     await reader.enter("upgrades", "set-current-version", "BuildID … 1")
     await reader.type("temporal worker deployment describe --name orders", "CurrentVersionBuildID … 2")
 

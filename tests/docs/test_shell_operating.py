@@ -80,6 +80,7 @@ async def test_retrying_and_rebuilding(reader, worker, model, folder, namespace)
     async with worker(support, helpdesk) as ditto:
         await reader.enter("fleets", "dittoctl retry", "ticket-7\nticket-9")
         assert [(await ditto.task(id).result())["answer"] for id in ids] == ["I refunded $12.50."] * 3
+    await listed(namespace, "ExecutionStatus = 'Completed'", ids)
     await reader.type("rm -r home && mv backup home")
     await reader.enter("restore", "--dry-run", "Would rebuild: 3.\nRebuilt: 3.\nno unknown effects")
 
