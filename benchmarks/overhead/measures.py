@@ -35,7 +35,7 @@ def one_at_a_time(arena, names, rounds):
 
 
 def latency(arena, quick):
-    wall, cpu = one_at_a_time(arena, [*OURS, EMPTY, *PEERS], 2 if quick else 30)
+    wall, cpu = one_at_a_time(arena, [*OURS, EMPTY, *PEERS], 2 if quick else 28)
     return {"latency": wall, "cpu": cpu}
 
 

@@ -1,12 +1,15 @@
-"""Where a worker's CPU goes, from py-spy's samples of its Python threads."""
+"""Where a worker's CPU goes, from py-spy's samples of its Python threads.
+
+A thread that waits for a core is sampled too, so a busy machine inflates the event loop's share.
+"""
 
 import re
 from collections import Counter
 
 # A sample belongs to the innermost frame that fits any of these, and to the first that this frame fits.
 COMPONENTS = {
-    "SQL": r"_engine/stores/_(sqlite|database|memory|memos|receipts|records|tasks|claims|outages)|sqlite3",
-    "Artifacts and the other stores": r"_engine/stores/",
+    "SQL": r"_engine/stores/(?!_artifacts|_folder)|/aiosqlite/",
+    "Artifacts": r"_engine/stores/",
     "Redis": r"/redis/|_engine/context/_redis",
     "HTTP": r"/(httpx|httpcore|h11|anyio)\d?/",
     "JSON Schema": r"/(jsonschema|referencing)/|_json_schema",
@@ -16,7 +19,7 @@ COMPONENTS = {
     "The nodes' other work": r"/ditto_activities/",
     "Workflow code": r"/ditto_workflows/|/ditto_runtime/_(loop|execution|dispatch|graph)",
 }
-REST = "Event loop and threads"
+REST = "The event loop, and waking threads"
 
 
 def shares(folded):
