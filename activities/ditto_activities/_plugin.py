@@ -25,8 +25,8 @@ class WorkerPlugin(SimplePlugin):
     """Give it to a `Worker` whose client has the `DittoPlugin`. It keeps the stores open while the worker runs.
 
     `components` are Loops' workflow classes, Graphs, tools, gates, models, a hook, or modules that hold them. The
-    bundled workflows and tools are there too, unless `bundled` is False, and then none of them is imported. Tools
-    find each of `extensions` by its type in their `ToolContext`.
+    bundled workflows and tools are there too. With `bundled=False` it imports only what `components` need, such as
+    the tools behind an `Agent`. Tools find each of `extensions` by its type in their `ToolContext`.
     """
 
     def __init__(
@@ -40,8 +40,8 @@ class WorkerPlugin(SimplePlugin):
         bundled: bool = True,
     ) -> None:
         self._settings = settings or Settings.load()
-        families = import_module("._families", __package__).FAMILIES if bundled else ()
-        own, found = Components().add(*components), Components().add(families)
+        own = Components().add(*components)
+        found = Components().add(_bundle(own, is_whole=bundled))
         _refuse_reserved_names(own, found)
         found.add(*components)
         self._tools = Registry(found.tools.values(), self._settings.allowed_tools)
@@ -106,6 +106,17 @@ class WorkerPlugin(SimplePlugin):
             if not self._users and self._services is not None:
                 services, self._services = self._services, None
                 await services.close()
+
+
+def _bundle(own: Components, *, is_whole: bool) -> Sequence[object]:
+    """Give every family, or else the tools of those whose workflows are among `own`."""
+    modules = {each.__module__ for each in own.workflows.values()}
+    named = {module.split(".")[1] for module in modules if module.startswith("ditto_workflows.")}
+    if not (is_whole or named):
+        return ()
+    families = import_module("._families", __package__)
+    bundle: Sequence[object] = families.FAMILIES if is_whole else families.tools_of(named)
+    return bundle
 
 
 def _refuse_reserved_names(own: Components, bundle: Components) -> None:

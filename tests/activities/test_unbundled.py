@@ -9,6 +9,8 @@ import pytest
 
 from ditto_activities import WorkerPlugin
 from ditto_runtime import DittoError, tool
+from ditto_workflows.agent import Agent
+from tests.workflows.agent.desk import Desk, calls, in_turn, price
 
 LOOP = """
 from temporalio import workflow
@@ -64,6 +66,23 @@ def test_an_unbundled_worker_runs_a_loop_and_loads_no_family(stack, tenant, tmp_
     printed = json.loads(ran.stdout)
     assert (printed["result"], printed["unbundled"]) == (42, [])
     assert {"ditto_workflows.agent", "ditto_activities._families.jobs"} <= set(printed["default"])
+
+
+async def test_an_unbundled_worker_runs_an_agent_that_it_is_given(serve, model, layout):
+    model.script = in_turn(calls(("price", {"item": "tea"})), "It costs 300.")
+    agent = Agent("grocer", [price])
+    async with serve(agent, bundled=False, extensions=[Desk()]) as ditto:
+        assert (await ditto.run(agent.run, "Price tea.", layout=layout)).answer == "It costs 300."
+
+
+def test_an_unbundled_worker_with_an_agent_loads_no_other_family(tmp_path):
+    program = (
+        "import sys; from ditto_activities import WorkerPlugin; from ditto_workflows.agent import Agent; "
+        "WorkerPlugin(Agent('grocer'), bundled=False); "
+        "print(*{name.split('.')[1] for name in sys.modules if name.startswith('ditto_workflows.')})"
+    )
+    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert [name for name in ran.stdout.split() if name[0] != "_"] == ["agent"], ran.stderr
 
 
 def test_an_unbundled_worker_frees_the_bundled_tools_names_but_not_their_prefix(settings):

@@ -1,7 +1,7 @@
 """The bundled families, and what takes all of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ditto_runtime._internal import UNDO_LOOP, Components, UndoLoop
 
@@ -13,7 +13,13 @@ from ._family import Family
 _UNDO = Family(workflow_prefix=UNDO_LOOP, workflows=lambda: [UndoLoop])
 """The engine's own Loop, so that whatever replays the bundled ones has it too."""
 
-FAMILIES = (analysis.FAMILY, agent.FAMILY, jobs.FAMILY, conversation.FAMILY, release.FAMILY, _UNDO)
+_PACKAGES = (analysis, agent, jobs, conversation, release)
+FAMILIES: tuple[Family, ...] = (*(package.FAMILY for package in _PACKAGES), _UNDO)
+
+
+def tools_of(names: Collection[str]) -> list[object]:
+    """Load the tools of the families whose packages have these names, here and in `ditto_workflows`."""
+    return [each.FAMILY.tools() for each in _PACKAGES if each.__name__.rpartition(".")[2] in names]
 
 
 def bundled_loop(workflow_type: str) -> type | None:
