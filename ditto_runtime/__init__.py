@@ -27,7 +27,7 @@ from ._function_tool import FunctionTool, tool
 from ._gates import Allow, Approval, Ask, Deny, Gate, GateDecision, Modify, Signoff, gate
 from ._graph import Graph, graph
 from ._handle import TaskHandle, TaskInfo, TaskStopped
-from ._hooks import Hook, Notice, hook
+from ._hooks import Notice, hook
 from ._lazy import lazy_names
 from ._loop import Loop
 from ._memory import (
@@ -89,7 +89,6 @@ __all__ = [
     "GateDecision",
     "Generation",
     "Graph",
-    "Hook",
     "Loop",
     "MemoryDraft",
     "MemoryFilter",

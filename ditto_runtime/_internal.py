@@ -13,6 +13,7 @@ from ._execution import SHUTDOWN_GRACE, as_fault, detail
 from ._fields import MASK
 from ._gates import Answer, Resolution, Verdict
 from ._graph_children import WORKFLOW_TASK_TIMEOUT
+from ._hooks import Hook
 from ._lazy import lazy_names
 from ._messages import FinishReason, Part, format_dollars
 from ._nodes import (

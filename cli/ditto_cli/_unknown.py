@@ -85,7 +85,7 @@ def _why(receipt: Receipt) -> str:
 
 async def show_unknown(show: Callable[[Line], None], stores: Stores, tenant: str, id: str) -> list[str]:
     """Name a task's unknown effects, its children's included, and the calls that a resolution has left to make."""
-    receipts = await stores.receipts(tenant).of_tree(id)
+    receipts = await stores.receipts(tenant)._of_tree(id)
     unknown = [each for each in receipts if each.state == "unknown"]
     for receipt in unknown[:_SHOWN]:
         show(describe_unknown(receipt, tenant))

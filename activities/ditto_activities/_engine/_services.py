@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
-from ditto_runtime import Catalog, Gate, Hook, OutputSink, ToolContext
+from ditto_runtime import Catalog, Gate, OutputSink, ToolContext
+from ditto_runtime._internal import Hook
 
 from ._background import Background
 from ._json_schema import Schema

@@ -24,7 +24,7 @@ async def cancel(out: Output, id: str, tenant: str, load: tuple[str, ...]) -> Pa
     out.say(f"Task {id}: {status}")
     if task.connection.stack is not None:  # Elsewhere, this command may not have the workers' stores.
         async with await Stores.open(task.connection.settings) as stores:
-            receipts = await stores.receipts(tenant).of_tree(stored_id)
+            receipts = await stores.receipts(tenant)._of_tree(stored_id)
             if any(each.state in ("claimed", "unknown") for each in receipts):
                 out.say(
                     f"An effect's outcome is unknown. See: {dittoctl('receipts', id, tenant=tenant)}",

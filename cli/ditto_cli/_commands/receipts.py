@@ -28,8 +28,8 @@ async def receipts(out: Output, id: str | None, unknown: bool, tenant: str) -> P
         return {"task_id": None, "receipts": await list_unknown_of_tenant(out, tenant)}
     out.task_id = id
     async with await Stores.open() as stores:
-        if not (found := await stores.receipts(tenant).of_tree(id)):
-            found = await stores.receipts(tenant).of_tree(await id_in_stores(out, stores, id, tenant))
+        if not (found := await stores.receipts(tenant)._of_tree(id)):
+            found = await stores.receipts(tenant)._of_tree(await id_in_stores(out, stores, id, tenant))
     if unknown:
         found = [each for each in found if each.state == "unknown"]
         list_unknown(out, found, tenant, f"Task {id} has no unknown effects.")

@@ -89,7 +89,7 @@ async def children_run_at_once_as_tasks_of_their_own(office):
     first, second = await office.outcomes(result)
     assert office.bank.seen["left"] == (first.task_id, {"user": "ann"}, True)
     assert (await office.ditto.task(second.task_id).result())["answer"] == "paid right"
-    tools = sorted(each.tool for each in await office.receipts.of_tree("both"))
+    tools = sorted(each.tool for each in await office.receipts._of_tree("both"))
     assert tools == ["clerk", "clerk", "team_manager", "transfer", "transfer"]
     results = [each.result async for each in handle.events() if isinstance(each, ResultEvent)]
     assert sorted(each.output.text_content() for each in results) == 2 * ["paid left"] + 3 * ["paid right"]
@@ -129,7 +129,7 @@ async def a_cycle_ends_at_the_depth_limit(office):
         call = to("echo", [call])
     result = await office.ditto.run(team.echo.run, plan([call]), id="deep", layout="inline")
     assert "DELEGATION_TOO_DEEP" in result.answer
-    assert len(await office.receipts.of_tree("deep")) == 6
+    assert len(await office.receipts._of_tree("deep")) == 6
 
 
 async def test_calls(office):

@@ -12,8 +12,8 @@ from temporalio import activity
 from temporalio.common import MetricMeter
 from temporalio.runtime import Runtime
 
-from ditto_runtime import Approval, DittoError, Hook, Notice, ToolError, digest
-from ditto_runtime._internal import invoke
+from ditto_runtime import Approval, DittoError, Notice, ToolError, digest
+from ditto_runtime._internal import Hook, invoke
 
 from ..stores._database import Database
 from ..stores._outbox import Outbox

@@ -103,7 +103,7 @@ class Editions:
             f"heard/{digest([outcome.task_id, receipt.key, receipt.fence])[:32]}"
             for outcome in outcomes
             if outcome.task_id
-            for receipt in await self.receipts.of_tree(outcome.task_id)
+            for receipt in await self.receipts._of_tree(outcome.task_id)
             if _is_news(receipt)
         ]
         heard = await self.memos.get_each(*names) if names else []

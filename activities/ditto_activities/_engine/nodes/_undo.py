@@ -16,7 +16,7 @@ async def list_due(services: Services, step: Step, request: UndoListRequest) -> 
     receipts = services.stores.receipts(step.tenant)
     found = await receipts._under(step.task, request.prefix)
     for child in [each.result.task_id for each in found if each.result and each.result.task_id]:
-        found += await receipts.of_tree(child)
+        found += await receipts._of_tree(child)
     found.sort(key=lambda each: each.sent_at or each.created_at, reverse=True)
     due = [Undoable(receipt=each.key, tool=each.tool) for each in found if _is_due(services, each)]
     return due[:_PAGE]

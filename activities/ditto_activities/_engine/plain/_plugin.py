@@ -12,8 +12,8 @@ from temporalio import worker
 from temporalio.plugin import SimplePlugin
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from ditto_runtime import DittoError, Hook
-from ditto_runtime._internal import SHUTDOWN_GRACE, check_tenant
+from ditto_runtime import DittoError
+from ditto_runtime._internal import SHUTDOWN_GRACE, Hook, check_tenant
 
 from .._background import Background
 from .._settings import Settings

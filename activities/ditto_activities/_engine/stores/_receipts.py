@@ -56,7 +56,7 @@ class Receipts:
         """List a task's receipts, oldest first."""
         return await self._select("task = ? AND fence > 0", [task_id])
 
-    async def of_tree(self, task_id: str) -> list[Receipt]:
+    async def _of_tree(self, task_id: str) -> list[Receipt]:
         """List the receipts of a task and of its child tasks at any depth, oldest first."""
         tree, params = self._among([task_id], and_below=[task_id])
         return await self._select(f"{tree} AND fence > 0", params)

@@ -24,7 +24,7 @@ async def report(reporting: Reporting, ctx: ToolContext) -> ToolDispatchResult:
     """The effects come from the receipts of the child's whole tree, whatever its model said of them."""
     services, call = Services.of(ctx), reporting.call
     assert call.task_id is not None
-    receipts = await services.stores.receipts(ctx.tenant).of_tree(call.task_id)
+    receipts = await services.stores.receipts(ctx.tenant)._of_tree(call.task_id)
     effects = [each for each in receipts if not (each.result and each.result.task_id)]
     unknown = _listed(_UNKNOWN, [each for each in effects if each.state in ("unknown", "claimed")])
     done = _listed(_DONE, [each for each in effects if each.state == "done"])

@@ -45,7 +45,7 @@ async def read_earlier(wanted: Revisions, context: ToolContext) -> Worked:
         record = newest if newest is not None and newest.revision == revision else None
         if record is not None and record.stage in (*WAITING, "answered"):
             continue
-        calls = [*own[revision], *await receipts.of_tree(child_id(id, revision))]
+        calls = [*own[revision], *await receipts._of_tree(child_id(id, revision))]
         sent = [
             each for each in calls if each.state not in ("failed", "undone") and not each.key.startswith(UNDO)
         ]

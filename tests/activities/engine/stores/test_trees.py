@@ -21,8 +21,8 @@ async def test_receipts_follow_the_tree(database, tenant):
         )
     receipts = Receipts(database, tenant)
     held = {task: await receipts._claim(call(task), None, []) for task in ("a1", "other")}
-    assert [each.task for each in await receipts.of_tree("root")] == ["a1"]
-    assert await receipts.of_tree("b") == []
+    assert [each.task for each in await receipts._of_tree("root")] == ["a1"]
+    assert await receipts._of_tree("b") == []
 
     assert await receipts._sent_by(["a"], call("b"), ["root"])
     assert not await receipts._sent_by(["root"], call("b"), ["root"])
