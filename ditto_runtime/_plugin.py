@@ -55,18 +55,21 @@ class DittoPlugin(SimplePlugin):
         for name, (default, ours) in _RECOVERY.items():
             if options.get(name, default) == default:
                 options[name] = ours
-        options["interceptors"] = list(dict.fromkeys(options["interceptors"]))
-        configured: worker.WorkerConfig = _with_unsandboxed(options)
+        configured: worker.WorkerConfig = _completed(options)
         return configured
 
     def configure_replayer(self, config: worker.ReplayerConfig) -> worker.ReplayerConfig:
-        configured: worker.ReplayerConfig = _with_unsandboxed(super().configure_replayer(config))
+        configured: worker.ReplayerConfig = _completed(super().configure_replayer(config))
         return configured
 
 
-def _with_unsandboxed(options: Any) -> Any:
-    """A Loop with `sandboxed=False` has another runner, which `SimplePlugin` does not reach."""
-    return options | {"unsandboxed_workflow_runner": adapt_runner(options["unsandboxed_workflow_runner"])}
+def _completed(options: Any) -> Any:
+    return options | {
+        # A Loop with `sandboxed=False` has another runner, which `SimplePlugin` does not reach.
+        "unsandboxed_workflow_runner": adapt_runner(options["unsandboxed_workflow_runner"]),
+        # A `WorkerPlugin` holds a `DittoPlugin` too, and each interceptor must run once.
+        "interceptors": list(dict.fromkeys(options["interceptors"])),
+    }
 
 
 def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:

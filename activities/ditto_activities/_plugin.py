@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import WorkerConfig
+from temporalio.worker import ReplayerConfig, WorkerConfig
 
 from ditto_runtime import DittoError, DittoPlugin, MemoryStore, OutputSink
 from ditto_runtime._internal import SHUTDOWN_GRACE, Components, UndoLoop, inherit_id
@@ -27,6 +27,8 @@ class WorkerPlugin(SimplePlugin):
     `components` are Loops' workflow classes, Graphs, tools, gates, models, a hook, or modules that hold them. The
     bundled workflows and tools are there too. With `bundled=False` it imports only what `components` need, such as
     the tools behind an `Agent`. Tools find each of `extensions` by its type in their `ToolContext`.
+
+    A `Replayer` takes it too. It then has every workflow that the worker has, and opens no store.
     """
 
     def __init__(
@@ -74,6 +76,10 @@ class WorkerPlugin(SimplePlugin):
         if workflows := config.get("workflows"):  # A worker that has only tools must not poll for workflows.
             config["workflows"] = list(dict.fromkeys([*workflows, UndoLoop]))
         return config
+
+    def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
+        config["workflows"] = [*config["workflows"], UndoLoop]
+        return self._workflows.configure_replayer(config)
 
     async def _open(self) -> Services:
         # On first use and not when the worker starts: Temporal cannot shut down a worker that failed to start.

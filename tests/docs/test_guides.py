@@ -8,6 +8,8 @@ from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from ditto_activities import data_converter
+from ditto_dev import ScriptedReply
 from ditto_dev._demos._jobs import failed_job
 from ditto_dev._job_script import recover_job
 from ditto_runtime import Builder, DittoPlugin, Ref, graph
@@ -17,6 +19,8 @@ from tests.docs.pages import block, execute
 from tests.docs.terminal import own_stores, terminal
 from tests.namespaces import namespace as namespace
 from tests.support import require
+from tests.upgrades.archives import CURRENT, read_histories
+from tests.upgrades.test_histories import type_of
 
 
 async def test_an_applications_rule(serve, model):
@@ -67,3 +71,31 @@ async def test_temporals_replayer(serve, settings, stack, model, namespace, tmp_
     for each in (served, saved):  # The last history of each is the Graph's.
         with pytest.raises(workflow.NondeterminismError):
             await changed.replay_workflow(each["history"])
+
+
+async def test_temporals_replayer_with_an_agent(serve, model):
+    model.script = [
+        ScriptedReply(calls=[("amount_paid", {"order": "A-17"})]),
+        {"order": "A-17", "cents": 1250},
+    ]
+    scope = await execute(block("guide-replayer", "import Replayer"), refund, agent)
+    async with serve(agent.support) as ditto:
+        await ditto.run(agent.support.run, "Refund order A-17.", id="refund-A-17")
+        await execute(block("guide-replayer", ".histories()"), ditto=ditto, replayer=scope["replayer"])
+        histories = await ditto.task("refund-A-17").histories()
+    assert "ditto.agent.turn" in map(type_of, histories)
+
+
+async def test_temporals_replayer_with_bundled_workflows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DITTO_HOME", str(tmp_path / "home"))
+    tasks = read_histories(CURRENT, "staged")
+    (tmp_path / "histories").mkdir()
+    for id in ("agent", "session-waiting", "undo", "query"):
+        for index, history in enumerate(tasks[id]):
+            (tmp_path / "histories" / f"{id}-{index}.json").write_text(json.dumps(history))
+    names = {"Replayer": Replayer, "data_converter": data_converter}
+    scope = await execute(block("guide-replayer", "import WorkerPlugin"), refund, agent, **names)
+    names = {"Path": Path, "WorkflowHistory": WorkflowHistory, "replayer": scope["replayer"]}
+    saved = await execute(block("guide-replayer", "from_json"), **names)
+    assert (saved["file"].name, (tmp_path / "home").exists()) == ("undo-0.json", False)

@@ -7,8 +7,8 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from ditto_activities import WorkerPlugin
 from ditto_activities._families import FAMILIES
-from ditto_runtime import DittoPlugin
 from ditto_runtime._components import Components
 from ditto_runtime._plugin import task_type
 from tests.upgrades.archives import CURRENT, LAYOUTS, VERSIONS, read_histories
@@ -52,7 +52,7 @@ async def mismatches(histories):
         for history in histories:
             yield history
 
-    replayer = Replayer(workflows=[], plugins=[DittoPlugin(FAMILIES, CLERK)])
+    replayer = Replayer(workflows=[], plugins=[WorkerPlugin(CLERK)])
     async with replayer.workflow_replay_iterator(each()) as results:
         return [f"{it.history.workflow_id}: {it.replay_failure}" async for it in results if it.replay_failure]
 
