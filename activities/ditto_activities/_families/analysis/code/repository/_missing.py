@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ._snapshot import IGNORED
+from ._text import content_of
 
 METADATA = ".dist-info"
 _EXTENSION = re.compile(r"(\.[\w-]+\.(so|pyd)|\.(py|so|pyd|[cm]?[jt]s|json|node))$")
@@ -79,17 +80,13 @@ def _plain(name: str) -> str:
 def _declared(folder: Path) -> Iterator[str]:
     """A malformed file declares nothing. The tool that it is for reports that better."""
     for file in (*folder.glob("*requirements*.txt"), *folder.glob("requirements/*.txt")):
-        with suppress(OSError, ValueError):
-            yield from re.findall(r"(?m)^\w[\w.-]*", file.read_text("utf-8-sig"))
+        yield from re.findall(r"(?m)^\w[\w.-]*", content_of(file))
     for name in ("setup.py", "setup.cfg", "tox.ini"):
         requirement = r"""["'](\w[\w.-]*)""" if name == "setup.py" else r"(?m)^[ \t]*(\w[\w.-]*)"
-        with suppress(OSError, ValueError):
-            yield from re.findall(
-                requirement, "\n".join(_SETUPTOOLS.findall((folder / name).read_text("utf-8")))
-            )
+        yield from re.findall(requirement, "\n".join(_SETUPTOOLS.findall(content_of(folder / name))))
     for name, parse in (("pyproject.toml", tomllib.loads), ("package.json", json.loads)):
-        with suppress(OSError, ValueError, AttributeError):
-            table = parse((folder / name).read_text("utf-8-sig"))
+        with suppress(ValueError, AttributeError):
+            table = parse(content_of(folder / name))
             own = table.get("project", table).get("name")
             yield from (each for each in _requirements(table) if each != own)
 

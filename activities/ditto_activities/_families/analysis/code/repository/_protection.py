@@ -13,6 +13,7 @@ from ditto_activities._publishing._integrity import file_sha256
 from ._ignore import user_glob
 from ._paths import list_files
 from ._scripts import trace_command
+from ._text import content_of
 
 _TEST = "it is a test, or belongs to one"
 _PYTEST_FILE = "it is a test, by pytest's python_files setting"
@@ -134,7 +135,7 @@ def _pytest_files(folder: Path) -> list[str]:
     patterns: list[str] = []
     for name in ("pyproject.toml", "pytest.toml", "pytest.ini", ".pytest.ini", "tox.ini", "setup.cfg"):
         try:
-            text = (folder / name).read_text("utf-8-sig")
+            text = content_of(folder / name)
             if name.endswith(".toml"):
                 table = tomllib.loads(text)
                 section = table.get("tool", table)["pytest"]
@@ -144,6 +145,6 @@ def _pytest_files(folder: Path) -> list[str]:
                 parser.read_string(text)
                 value = parser["tool:pytest" if name == "setup.cfg" else "pytest"]["python_files"]
             patterns += (value if isinstance(value, str) else " ".join(value)).casefold().split()
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, configparser.Error):
+        except (ValueError, LookupError, TypeError, AttributeError, configparser.Error):
             continue
     return patterns

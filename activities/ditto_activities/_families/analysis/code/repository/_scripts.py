@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
+from ._text import content_of
+
 _RUNNER = re.compile(
     r"(ba|da|z)?sh|source|\.|python[\d.]*|pytest|node|tsx|_?mocha|vitest|ruby|perl|php|bats|tape?|coverage"
 )
@@ -55,10 +57,9 @@ def trace_command(command: str, folder: Path) -> tuple[list[str], set[str]]:
 def _configured_files(folder: Path) -> set[str]:
     """Find the files that mocha's and vitest's configuration names. It is read as text, and never run."""
     texts = [
-        (file.read_text("utf-8", "replace")[:100_000], keys)
+        (content_of(file)[:100_000], keys)
         for pattern, keys in _SETTINGS.items()
         for file in folder.glob(pattern)
-        if file.is_file()
     ]
     with suppress(OSError, ValueError, LookupError, TypeError):
         own = json.loads((folder / "package.json").read_bytes())["mocha"]

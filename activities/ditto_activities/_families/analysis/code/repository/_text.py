@@ -1,6 +1,7 @@
 """A file's bytes as text that encodes back to the same bytes, and the one definition of a line."""
 
 import io
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,12 @@ def load_text(file: Path) -> Text | None:
     if encoding in ("utf-16", "utf-32"):  # Name the byte order, which an edit must keep.
         encoding += "-le" if data.startswith(b"\xff") else "-be"
     return _decode(data, encoding.removesuffix("-sig")) if encoding else None
+
+
+def content_of(file: Path) -> str:
+    """Give the text of a file of settings, or nothing if it is absent or is not text."""
+    text = load_text(file) if os.path.isfile(file) else None
+    return text.content.replace("\r\n", "\n") if text else ""
 
 
 def _decode(data: bytes, encoding: str) -> Text | None:

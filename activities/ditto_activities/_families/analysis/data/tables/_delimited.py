@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ditto_workflows.analysis import ReadOptions
 
-from ._encoding import choose_encoding, count_lines, encoding_notes
+from ._encoding import count_lines, encoding_notes
 from ._grid import Grid, Row, RowCounter, filled
 from ._limits import MAX_CELL_CHARS, MIB, shown, too_large, unreadable
 from ._numbers import parse_number
@@ -28,8 +28,7 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _OTHER_FORMAT = re.compile(r'\s*(?:<[?!]|<html|<table|%PDF-|\{\s*"|\[\s*[{\[]|\{\\rtf)', re.IGNORECASE)
 
 
-def read_delimited(name: str, path: Path, options: ReadOptions) -> Grid:
-    encoding = choose_encoding(name, path, options.encoding)
+def read_delimited(name: str, path: Path, encoding: str, options: ReadOptions) -> Grid:
     lines = count_lines(name, path, encoding)
     with path.open(encoding=encoding, newline="") as file:
         sample = file.read(MIB // 4).lstrip("\ufeff")

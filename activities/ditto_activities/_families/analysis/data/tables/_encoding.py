@@ -15,7 +15,7 @@ _BYTE_ORDER_MARKED = ("utf-8-sig", "utf-16", "utf-32")
 def choose_encoding(name: str, path: Path, given: str | None) -> str:
     """A file with a byte order mark ignores `given`, which is one option for all of a task's files."""
     try:
-        "".encode(given or "utf-8")
+        "a".encode(given or "utf-8", "replace")
     except (LookupError, ValueError):
         raise unreadable(
             f"--encoding {shown(str(given))} is unknown. Try utf-8, cp1252, gbk or cp932."

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from ditto_workflows.analysis import ReadOptions
 
-from ._encoding import choose_encoding, encoding_notes, not_in_encoding
+from ._encoding import encoding_notes, not_in_encoding
 from ._grid import Grid
 from ._json_records import Keys, Records
 from ._json_stream import JsonStream
@@ -21,16 +21,15 @@ _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _IN_A_TABLE = object()
 
 
-def is_json(name: str, path: Path) -> bool:
+def is_json(name: str, path: Path, encoding: str) -> bool:
     """Tell by the first signs. A name settles only what a CSV file could start with too."""
     with path.open("rb") as file:
-        start = file.read(4096).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin-1")
+        start = file.read(4096).decode(encoding, "replace").lstrip("\ufeff")
     is_named = Path(name).suffix.lower() in (".json", *_LINES_SUFFIXES)
     return bool(_START.match(start)) or (is_named and bool(_LINE_START.search(start)))
 
 
-def read_json(name: str, path: Path, options: ReadOptions, scratch: Path) -> Iterator[Grid]:
-    encoding = choose_encoding(name, path, options.encoding)
+def read_json(name: str, path: Path, encoding: str, options: ReadOptions, scratch: Path) -> Iterator[Grid]:
     with path.open(encoding=encoding) as file, tempfile.TemporaryFile(dir=scratch) as spool:
         document = _Document(name, file, spool, options.header_row != 0)
         try:

@@ -14,6 +14,7 @@ from ditto_workflows.analysis._internal import READER
 
 from ._databases import copy_database, describe, merge, rename_clashes, schema_names
 from ._delimited import read_delimited
+from ._encoding import choose_encoding
 from ._grid import Grid
 from ._gzip import is_gzip, unpack, without_gzip_suffix
 from ._importer import Importer
@@ -103,9 +104,10 @@ def _grids(
         grids: Iterable[Grid] = import_module("._parquet", __package__).read_parquet(name, path)
         return grids
     own = options.model_copy(update={"encoding": next(encodings, options.encoding)})
-    if is_json("" if reader == 1 else name, path):
-        return read_json(name, path, own, scratch)
-    return [read_delimited(name, path, own)]
+    encoding = choose_encoding(name, path, own.encoding)
+    if is_json("" if reader == 1 else name, path, encoding):
+        return read_json(name, path, encoding, own, scratch)
+    return [read_delimited(name, path, encoding, own)]
 
 
 def _is_parquet(path: Path) -> bool:

@@ -63,6 +63,7 @@ def test_only_a_skip_that_the_change_cannot_steer_counts_as_declared(tmp_path):
     "files",
     [
         {"requirements-dev.txt": "# mine\nPyJWT>=6\npython-slugify\n"},
+        {"requirements.txt": "PyJWT==2.8\r\npython-slugify==8\r\n".encode("utf-16")},  # As PowerShell saves it.
         {"pyproject.toml": '[project]\nname="mine"\ndependencies=["PyJWT>=6"]\n'
          '[project.optional-dependencies]\ntest=["mine[x]", "python-slugify"]\n'},
         {"pyproject.toml": '[tool.poetry.dependencies]\npyjwt="*"\npython-slugify={version="2"}\n'},
