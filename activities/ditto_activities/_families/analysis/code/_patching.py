@@ -27,7 +27,7 @@ from ._project import open_project
 from ._test_runner import SandboxTestRun, Suite
 from ._trial import Trial
 from .repository._comparison import Verdict, unseen_skips
-from .repository._edits import Patch, apply_edits
+from .repository._edits import Change, apply_edits, patch_of
 
 _FIXED_SHOWN = 40
 _TESTS_LISTED = 1000
@@ -48,12 +48,12 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
     baseline = await load_baseline(job.material, context)
     folder = await open_project(job.material, context)
     suite = await Suite.open(folder, job.material, options, context, baseline[0], job.request.instruction)
-    patch, edits = Patch(), job.arguments.edits
+    changes, edits = list[Change](), job.arguments.edits
     if edits:
-        patch = await asyncio.to_thread(
+        changes = await asyncio.to_thread(
             apply_edits, folder, edits, suite.protection, add_tests=options.add_tests
         )
-    trial = Trial(suite, patch, baseline, options)
+    trial = Trial(suite, changes, baseline, options)
     try:
         verdict = await trial.verdict()
     except ToolError:
@@ -64,7 +64,7 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
     before, after = baseline[0], (trial.runs["added-after"] or trial.runs["after"])[0]
     lists = {"fixed": verdict.fixed[:_FIXED_SHOWN]}
     result: dict[str, Any] = {
-        "files_changed": len(patch.changes),
+        "files_changed": len(changes),
         "tests_run": len(after.run.cases),
         "tests_passed": after.passes,
         "tests_failed": after.failures,
@@ -82,16 +82,16 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
         if tests:
             result[f"tests_{name}"], lists[name] = len(tests), tests[:_TESTS_LISTED]
     result |= {
-        "changed_files": [file.model_dump() for file in patch.files],
+        "changed_files": [change.as_result() for change in changes],
         **lists,
         "after": after.as_result(),
         "before": before.as_result(),
         "protected_test_sha256": dict(islice(suite.protection.hashes.items(), MAX_FILES)),
     }
     files = [runs[0].as_file(f"tests-{side}.log") for side, runs in trial.runs.items() if runs]
-    if patch.changes:
-        files.append(await File.put(artifacts, "change.patch", patch.diff))
-    for change in patch.changes:
+    if changes:
+        files.append(await File.put(artifacts, "change.patch", patch_of(changes)))
+    for change in changes:
         if change.after is not None:
             files.append(await File.put(artifacts, f"changed/{change.path}", change.after))
     return Outcome(
@@ -107,7 +107,7 @@ async def code_patch(job: Job[Edits], context: ToolContext) -> Outcome:
             **({} if before.isolation == after.isolation else {"baseline_isolation": before.isolation}),
         },
         files=tuple(files),
-        notes=tuple(_notes(verdict, before, after, patch)),
+        notes=tuple(_notes(verdict, before, after, changes)),
     )
 
 
@@ -120,11 +120,11 @@ async def code_unproven(refused: Refused, context: ToolContext) -> Outcome:
     except ValidationError:
         raise ToolError("The plan holds no edits that could be applied.", code="EDIT_ERROR") from None
     folder = await open_project(job.material, context)
-    patch = await asyncio.to_thread(apply_edits, folder, job.arguments.edits, None)
+    changes = await asyncio.to_thread(apply_edits, folder, job.arguments.edits, None)
     warning = _UNPROVEN.format(code=refused.code)
     files = [
         # git skips whatever comes before the first file's header.
-        await File.put(artifacts, "unproven.patch", f"{warning}\n\n".encode() + patch.diff),
+        await File.put(artifacts, "unproven.patch", f"{warning}\n\n".encode() + patch_of(changes)),
         (await load_baseline(job.material, context))[0].as_file("tests-before.log"),
     ]
     place = (
@@ -136,8 +136,8 @@ async def code_unproven(refused: Refused, context: ToolContext) -> Outcome:
         tool=CODE_PATCH.name,
         result={
             "proven": False,
-            "files_changed": len(patch.changes),
-            "changed_files": [file.model_dump() for file in patch.files],
+            "files_changed": len(changes),
+            "changed_files": [change.as_result() for change in changes],
         },
         evidence={"project_sha256": job.material.stored["project"].sha256},
         files=tuple(files),
@@ -151,11 +151,13 @@ async def code_changed(check: Check, context: ToolContext) -> None:
         raise ToolError('"edits" is empty. Make the change that the request asks for.', code="EDIT_ERROR")
 
 
-def _notes(verdict: Verdict, before: SandboxTestRun, after: SandboxTestRun, patch: Patch) -> list[str]:
+def _notes(
+    verdict: Verdict, before: SandboxTestRun, after: SandboxTestRun, changes: list[Change]
+) -> list[str]:
     notes = incomplete_run_notes(before, "The tests before the change")
     if notes:
         notes.append("Without a full baseline, nothing shows that every test ran.")
-    if not patch.changes:
+    if not changes:
         notes.append("No file was changed, so the tests ran only on the project as it is.")
     elif not verdict.fixed and not verdict.proving:
         reason = "went from failing to passing" if before.failures else "failed before the change"
@@ -174,4 +176,4 @@ def _notes(verdict: Verdict, before: SandboxTestRun, after: SandboxTestRun, patc
         if tests:
             more = f", and {len(tests) - _TESTS_IN_A_NOTE:,} more" if tests[_TESTS_IN_A_NOTE:] else ""
             notes.append(f"{label}: {', '.join(name[:200] for name in tests[:_TESTS_IN_A_NOTE])}{more}.")
-    return [*notes, _APPLYING] if patch.changes else notes
+    return [*notes, _APPLYING] if changes else notes

@@ -147,46 +147,41 @@ class Suite:
         return cls(folder, command, protection, image, context)
 
     async def run(self) -> SandboxTestRun:
-        return await run_tests(self.folder, self.command, self.protection, self.image, self.context)
-
-
-async def run_tests(
-    folder: Path, command: TestCommand, protection: Protection, image: str | None, context: ToolContext
-) -> SandboxTestRun:
-    watched = {
-        path: sha256
-        for path, sha256 in protection.hashes.items()
-        if "node_modules" not in path.split("/") and (folder / path).stat().st_size <= _WATCHED_BYTES
-    }
-    collect = [*command.collect, *sorted(set(map(_pattern, watched)))]
-    done = await run_in_sandbox(
-        context, command.argv, files=folder, env=command.env, collect=collect, image=image
-    )
-
-    def read() -> tuple[TestRun, tuple[str, ...]]:
-        reports = {name: done.files[name].read_bytes() for name in command.collect if name in done.files}
-        run = read_test_run(None if done.stopped else done.exit_code, done.stdout, done.stderr, reports)
-        altered = (
-            path
-            for path, sha256 in watched.items()
-            if path not in done.files or file_sha256(done.files[path]) != sha256
+        folder, command, context = self.folder, self.command, self.context
+        watched = {
+            path: sha256
+            for path, sha256 in self.protection.hashes.items()
+            if "node_modules" not in path.split("/") and (folder / path).stat().st_size <= _WATCHED_BYTES
+        }
+        collect = [*command.collect, *sorted(set(map(_pattern, watched)))]
+        done = await run_in_sandbox(
+            context, command.argv, files=folder, env=command.env, collect=collect, image=self.image
         )
-        return run, () if done.stopped else tuple(altered)
 
-    run, altered = await asyncio.to_thread(read)
-    log = [f"$ {command.command}\n".encode(), done.stdout]
-    if done.stderr:
-        log += [b"\n--- standard error ---\n", done.stderr]
-    return SandboxTestRun(
-        command=command.command,
-        run=run,
-        stdout=_tail_text(done.stdout),
-        stderr=_tail_text(done.stderr),
-        error=done.message if done.stopped else None,
-        altered=altered,
-        isolation=done.isolation,
-        log=await context.artifacts.put(b"".join([*log, f"\n{done.message}\n".encode()])),
-    )
+        def read() -> tuple[TestRun, tuple[str, ...]]:
+            reports = {name: done.files[name].read_bytes() for name in command.collect if name in done.files}
+            run = read_test_run(None if done.stopped else done.exit_code, done.stdout, done.stderr, reports)
+            altered = (
+                path
+                for path, sha256 in watched.items()
+                if path not in done.files or file_sha256(done.files[path]) != sha256
+            )
+            return run, () if done.stopped else tuple(altered)
+
+        run, altered = await asyncio.to_thread(read)
+        log = [f"$ {command.command}\n".encode(), done.stdout]
+        if done.stderr:
+            log += [b"\n--- standard error ---\n", done.stderr]
+        return SandboxTestRun(
+            command=command.command,
+            run=run,
+            stdout=_tail_text(done.stdout),
+            stderr=_tail_text(done.stderr),
+            error=done.message if done.stopped else None,
+            altered=altered,
+            isolation=done.isolation,
+            log=await context.artifacts.put(b"".join([*log, f"\n{done.message}\n".encode()])),
+        )
 
 
 def _pattern(path: str) -> str:

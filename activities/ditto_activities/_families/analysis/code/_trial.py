@@ -21,7 +21,7 @@ from .repository._comparison import (
     next_side,
     unseen_skips,
 )
-from .repository._edits import Patch
+from .repository._edits import Change, patch_of
 from .repository._skips import declared_skips
 
 _PROBLEMS_SHOWN = 4000
@@ -36,22 +36,22 @@ class Trial:
     """The patch has been applied to the suite's folder. Each run puts the folder into the state that it needs."""
 
     def __init__(
-        self, suite: Suite, patch: Patch, baseline: Sequence[SandboxTestRun], options: PatchOptions
+        self, suite: Suite, changes: list[Change], baseline: Sequence[SandboxTestRun], options: PatchOptions
     ) -> None:
-        self._suite, self._patch = suite, patch
+        self._suite, self._changes = suite, changes
         self.runs: dict[Side, list[SandboxTestRun]] = {side: [] for side in get_args(Side)}
         self.runs["before"] += baseline
-        added = [change.path for change in patch.changes if suite.protection.is_new_test(change.path)]
+        added = [change.path for change in changes if suite.protection.is_new_test(change.path)]
         no_worse = options.baseline == "no-worse"
-        idle = not patch.changes and not all(run.failures for run in baseline)
+        idle = not changes and not all(run.failures for run in baseline)
         self._rule = Rule(no_worse, (no_worse or bool(added)) and not options.refactoring and not idle, added)
 
     async def verdict(self) -> Verdict:
         """Raises TESTS_FAILED or SANDBOX_LIMIT unless the patch passes."""
-        if not self._patch.changes:
+        if not self._changes:
             self.runs["after"] += self.runs["before"]
             self._require_finished(self.runs["after"][0])
-        while self._patch.changes and (side := await asyncio.to_thread(next_side, self._results, self._rule)):
+        while self._changes and (side := await asyncio.to_thread(next_side, self._results, self._rule)):
             await self._run(side)
         verdict = await asyncio.to_thread(decide, self._results, self._rule)
         if verdict.failed:
@@ -91,7 +91,7 @@ class Trial:
             raise self._refusal(done, _HEADINGS[side], problems[:5])
         if side == "after" and len(self.runs[side]) == 1:
             skipped = unseen_skips(before[0].run, done.run)
-            code = b"".join(each.diff for each in self._patch.changes if each.path not in self._rule.added)
+            code = patch_of([each for each in self._changes if each.path not in self._rule.added])
             suite = self._suite
             declared = await asyncio.to_thread(
                 declared_skips, suite.folder, suite.protection.hashes, skipped, code
@@ -99,7 +99,7 @@ class Trial:
             self._rule = replace(self._rule, declared_skips=declared)
 
     def _arrange(self, side: Side) -> None:
-        for change in self._patch.changes:
+        for change in self._changes:
             applied = side.startswith("added") if change.path in self._rule.added else side.endswith("after")
             change.write(self._suite.folder, applied=applied)
 

@@ -9,13 +9,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import not_
 from pathlib import Path
-
-from pydantic import Field
+from typing import Any
 
 from ditto_activities._publishing._integrity import file_sha256
-from ditto_runtime import DittoError, Value
+from ditto_runtime import DittoError
 from ditto_workflows.analysis._internal import Edit, Replacement
 
 from ._diff import git_diff
@@ -25,15 +23,6 @@ from ._text import NOT_TEXT, Text, load_text, split_lines
 
 MAX_EDITS = 500
 _NEAREST_LINES = 40
-
-
-class ChangedFile(Value):
-    """`before_sha256` is null for a new file, and `after_sha256` for a deleted one."""
-
-    path: str
-    before_sha256: str | None
-    after_sha256: str | None
-    renamed_from: str | None = Field(default=None, exclude_if=not_)
 
 
 @dataclass(frozen=True)
@@ -50,13 +39,13 @@ class Change:
     def diff(self) -> bytes:
         return git_diff(self.source, self.path, self.before, self.after, self.executable)
 
-    @property
-    def file(self) -> ChangedFile:
+    def as_result(self) -> dict[str, Any]:
+        """`before_sha256` is null for a new file, and `after_sha256` for a deleted one."""
         before, after = (
             None if data is None else hashlib.sha256(data).hexdigest() for data in (self.before, self.after)
         )
-        moved = self.source if self.source != self.path else None
-        return ChangedFile(path=self.path, before_sha256=before, after_sha256=after, renamed_from=moved)
+        moved = {"renamed_from": self.source} if self.source != self.path else {}
+        return {"path": self.path, "before_sha256": before, "after_sha256": after, **moved}
 
     def write(self, folder: Path, *, applied: bool) -> None:
         """Put the file into its new state, or back into its old one."""
@@ -72,28 +61,18 @@ class Change:
             (folder / path).chmod(0o755 if self.executable else 0o644)
 
 
-@dataclass(frozen=True)
-class Patch:
-    """The changes, in the order of their paths."""
-
-    changes: Sequence[Change] = ()
-
-    @property
-    def files(self) -> list[ChangedFile]:
-        return [change.file for change in self.changes]
-
-    @property
-    def diff(self) -> bytes:
-        return b"".join(change.diff for change in self.changes)
+def patch_of(changes: Sequence[Change]) -> bytes:
+    return b"".join(change.diff for change in changes)
 
 
 def apply_edits(
     folder: Path, edits: Sequence[Edit], protected: Protection | None, *, add_tests: bool = False
-) -> Patch:
+) -> list[Change]:
     """Change `folder`, which must be a scratch copy from `extract`, once every edit has passed.
 
-    PATH_DENIED, PROTECTED_FILE and HASH_MISMATCH are policy violations, and are raised first. EDIT_ERROR is
-    feedback for the model. An edit that changes nothing is dropped, unless all are like that.
+    The changes come in the order of their paths. PATH_DENIED, PROTECTED_FILE and HASH_MISMATCH are policy
+    violations, and are raised first. EDIT_ERROR is feedback for the model. An edit that changes nothing is dropped,
+    unless all are like that.
     """
     moves = [_check_allowed(folder, edit, protected, add_tests) for edit in edits]
     if len(edits) > MAX_EDITS:
@@ -113,7 +92,7 @@ def apply_edits(
         raise _correctable("The edits change nothing. Send content that differs from the project's files.")
     for change in changes:
         change.write(folder, applied=True)
-    return Patch(changes)
+    return changes
 
 
 def _correctable(message: str) -> DittoError:

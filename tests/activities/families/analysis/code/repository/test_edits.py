@@ -7,7 +7,7 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from ditto_activities._families.analysis.code.repository._edits import apply_edits
+from ditto_activities._families.analysis.code.repository._edits import apply_edits, patch_of
 from ditto_activities._families.analysis.code.repository._protection import Protection
 from ditto_runtime import DittoError
 from ditto_workflows.analysis._code._edits import Edit
@@ -48,12 +48,12 @@ def test_git_apply_reproduces_the_bytes(name, old, new, added, encoding, ending,
         copy = shutil.copytree(original, Path(scratch, "copy"))
         patch = apply(copy, (name, new), ("new/" + name, added))
         assert (copy / name).read_bytes() == new.replace("\n", ending).encode(encoding)
-        git(original, "apply", input=patch.diff)
+        git(original, "apply", input=patch_of(patch))
         assert hashes(original) == hashes(copy)
-        assert {file.path: file.after_sha256 for file in patch.files} == hashes(copy)
+        assert {change.path: change.as_result()["after_sha256"] for change in patch} == hashes(copy)
         assert (copy / name).stat().st_mode & 0o777 == mode
         assert (original / name).stat().st_mode & 0o100 == mode & 0o100
-        git(original, "apply", "--reverse", input=patch.diff)
+        git(original, "apply", "--reverse", input=patch_of(patch))
         assert hashes(original) == start
 
 
@@ -66,7 +66,7 @@ def test_replacements_leave_mixed_line_endings_alone(tmp_path):
     write(tmp_path, {"m.py": b"a\r\nb\nc\r\nd\r\ne\n", "same.py": "x"})
     patch = apply(tmp_path, ("m.py", [("c\nd", "C\nnew\nd"), ("new", "N")]), ("same.py", "x"))
     assert (tmp_path / "m.py").read_bytes() == b"a\r\nb\nC\r\nN\r\nd\r\ne\n"
-    assert [file.path for file in patch.files] == ["m.py"]
+    assert [change.path for change in patch] == ["m.py"]
 
 
 @pytest.mark.parametrize(
@@ -142,12 +142,12 @@ def test_git_apply_deletes_and_renames(name, old, new, deleted, mode):
             Edit(path="gone/" + name, expected_sha256=start["gone/" + name], delete=True),
         ]
         patch = apply_edits(copy, edits, Protection(copy))
-        git(original, "apply", input=patch.diff)
+        git(original, "apply", input=patch_of(patch))
         assert sorted(path.name for path in copy.iterdir()) == ["kept", "moved"]
         assert hashes(original) == hashes(copy)
         for folder in (original, copy):
             assert (folder / "moved" / name).stat().st_mode & 0o100 == mode & 0o100
-        for change in patch.changes:
+        for change in patch:
             change.write(copy, applied=False)
         assert hashes(copy) == start
 
