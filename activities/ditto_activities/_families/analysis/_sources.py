@@ -17,8 +17,9 @@ from ._work import HOUR, fetch
 from .code.repository._changes import changes_since
 from .code.repository._snapshot import omissions, snapshot_folder
 from .data.postgres._access import permit
+from .data.tables._formats import first_bytes, format_of
 from .data.tables._limits import check_size
-from .data.tables._snapshot import is_sqlite, snapshot_sqlite
+from .data.tables._snapshot import snapshot_sqlite
 
 _TAR_MAGIC = slice(257, 263)
 
@@ -83,14 +84,22 @@ async def _snapshot(source: Source, context: ToolContext) -> tuple[Source, Snaps
         url = await context.artifacts.put(source.path)
         return source, Snapshot(name=source.path, kind="database", sha256=url.sha256, reader=READER)
     if source.sha256 and await _is_stored(source.sha256, context.artifacts):
-        kind = await _kind(source.sha256, context)
-        return source, Snapshot(
-            name=source.name,
-            kind=kind,
-            sha256=source.sha256,
-            reader=READER,
-            include_ignored=source.include_ignored,
-        )
+        stored, kind = source, await _kind(source.sha256, context)
+    else:
+        stored = await _store_from_workspace(source, context)
+        kind = "folder" if stored.path.endswith("/") else "file"
+    assert stored.sha256 is not None
+    snapshot = Snapshot(
+        name=stored.name,
+        kind=kind,
+        sha256=stored.sha256,
+        reader=READER,
+        include_ignored=source.include_ignored,
+    )
+    return source.model_copy(update={"left_out": stored.left_out}), snapshot
+
+
+async def _store_from_workspace(source: Source, context: ToolContext) -> Source:
     named = Path(os.path.abspath(context.cwd / source.path.replace("\0", "")))
     if not named.resolve().is_relative_to(context.cwd):
         raise DittoError(
@@ -101,21 +110,12 @@ async def _snapshot(source: Source, context: ToolContext) -> tuple[Source, Snaps
             "SOURCE_MISSING", f"{source.path} is not in the worker's workspace, nor in its store."
         )
     stored = await store_source(named, context.artifacts, include_ignored=source.include_ignored)
-    assert stored.sha256 is not None
     if source.sha256 not in (None, stored.sha256):
         raise DittoError(
             "SOURCE_CHANGED",
             f"{source.path} has changed: its SHA-256 is now {stored.sha256}, not {source.sha256}.",
         )
-    kind = "folder" if named.is_dir() else "file"
-    snapshot = Snapshot(
-        name=stored.name,
-        kind=kind,
-        sha256=stored.sha256,
-        reader=READER,
-        include_ignored=source.include_ignored,
-    )
-    return source.model_copy(update={"left_out": stored.left_out}), snapshot
+    return stored
 
 
 async def _is_stored(sha256: str, artifacts: Artifacts) -> bool:
@@ -131,8 +131,7 @@ async def _is_stored(sha256: str, artifacts: Artifacts) -> bool:
 async def _kind(sha256: str, context: ToolContext) -> Literal["file", "folder"]:
     """Tell by content, since a path names a folder with or without a final slash."""
     path = await fetch(context, sha256)
-    with path.open("rb") as file:
-        start = file.read(_TAR_MAGIC.stop)
+    start = first_bytes(path)
     path.unlink()
     return "folder" if start[_TAR_MAGIC] == b"ustar\0" else "file"
 
@@ -150,7 +149,7 @@ def snapshot_path(
             "SOURCE_MISSING", f"{path} {'is not a regular file' if path.exists() else 'does not exist'}."
         )
     check_size(path.name, path.stat().st_size)
-    if is_sqlite(path):
+    if format_of(path) == "sqlite":
         snapshot_sqlite(path.resolve(), target)
         return target, ()
     return path, ()

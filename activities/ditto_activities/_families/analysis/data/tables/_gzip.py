@@ -11,11 +11,6 @@ from ditto_activities._engine._threads import check_cancelled
 from ._limits import MAX_FILE_BYTES, MIB, check_size, unreadable
 
 
-def is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(3) == b"\x1f\x8b\x08"
-
-
 def without_gzip_suffix(name: str) -> str:
     return re.sub(r"(?i)(?<=.)\.gz(?:ip)?$", "", name)
 

@@ -10,6 +10,7 @@ from typing import IO, Any
 from ditto_workflows.analysis import ReadOptions
 
 from ._encoding import encoding_notes, not_in_encoding
+from ._formats import first_bytes
 from ._grid import Grid
 from ._json_records import Keys, Records
 from ._json_stream import JsonStream
@@ -23,8 +24,7 @@ _IN_A_TABLE = object()
 
 def is_json(name: str, path: Path, encoding: str) -> bool:
     """Tell by the first signs. A name settles only what a CSV file could start with too."""
-    with path.open("rb") as file:
-        start = file.read(4096).decode(encoding, "replace").lstrip("\ufeff")
+    start = first_bytes(path).decode(encoding, "replace").lstrip("\ufeff")
     is_named = Path(name).suffix.lower() in (".json", *_LINES_SUFFIXES)
     return bool(_START.match(start)) or (is_named and bool(_LINE_START.search(start)))
 

@@ -15,15 +15,15 @@ from ditto_workflows.analysis._internal import READER
 from ._databases import copy_database, describe, merge, rename_clashes, schema_names
 from ._delimited import read_delimited
 from ._encoding import choose_encoding
+from ._formats import format_of
 from ._grid import Grid
-from ._gzip import is_gzip, unpack, without_gzip_suffix
+from ._gzip import unpack, without_gzip_suffix
 from ._importer import Importer
 from ._json import is_json, read_json
 from ._limits import check_size, shown, unreadable
 from ._names import Names
-from ._snapshot import is_sqlite
 from ._table_info import TableInfo
-from ._workbook import is_workbook, read_workbook
+from ._workbook import read_workbook
 
 _DEFAULTS = ReadOptions()
 
@@ -53,7 +53,7 @@ def load_tables(
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         built = Path(folder, "tables")
         sources = [_unpacked(*source, Path(folder, str(at)), reader) for at, source in enumerate(sources)]
-        databases = [source for source in sources if is_sqlite(source[1])]
+        databases = [source for source in sources if format_of(source[1]) == "sqlite"]
         for name, path in databases:
             check_cancelled()
             try:
@@ -88,7 +88,7 @@ def load_tables(
 
 
 def _unpacked(name: str, path: Path, target: Path, reader: int) -> tuple[str, Path]:
-    if is_gzip(path):
+    if format_of(path) == "gzip":
         return without_gzip_suffix(name), unpack(name, path, target)
     # A browser may unpack a download and keep its name.
     return name if reader == 1 else without_gzip_suffix(name), path
@@ -97,9 +97,9 @@ def _unpacked(name: str, path: Path, target: Path, reader: int) -> tuple[str, Pa
 def _grids(
     name: str, path: Path, options: ReadOptions, encodings: Iterator[str], scratch: Path, reader: int
 ) -> Iterable[Grid]:
-    if is_workbook(path):
+    if (kind := format_of(path)) in ("xlsx", "xls"):
         return read_workbook(name, path, options.sheet)
-    if _is_parquet(path):
+    if kind == "parquet":
         # pyarrow adds about 70 MB to a process, so only a Parquet file loads it.
         grids: Iterable[Grid] = import_module("._parquet", __package__).read_parquet(name, path)
         return grids
@@ -108,12 +108,6 @@ def _grids(
     if is_json("" if reader == 1 else name, path, encoding):
         return read_json(name, path, encoding, own, scratch)
     return [read_delimited(name, path, encoding, own)]
-
-
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(4096)
-    return start.startswith((b"PAR1", b"PARE")) and b"\0" in start
 
 
 def _connect(path: Path, cancelled: Callable[[], bool] | None = None) -> sqlite3.Connection:

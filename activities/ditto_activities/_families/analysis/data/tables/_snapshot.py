@@ -15,12 +15,6 @@ from ._limits import check_size, unreadable
 _PARTS = ("", "-wal", "-journal")
 
 
-def is_sqlite(path: Path) -> bool:
-    """Tell by the file's first bytes, whatever its name."""
-    with path.open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
-
-
 def snapshot_sqlite(source: Path, target: Path) -> None:
     """Copy every committed row of `source` into the single file `target`.
 

@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from ditto_activities._engine._threads import check_cancelled
 from ditto_runtime import DittoError
 
+from ._formats import format_of
 from ._grid import Grid, Row
 from ._limits import shown, unreadable
 from ._names import composed
@@ -22,13 +23,6 @@ from ._workbook_scan import SheetScan, scan_xls, scan_xlsx
 
 _DEFAULT_NAME = re.compile(r"(Sheet|Tabelle|Feuil|Hoja|Foglio|Planilha|Blad|Лист|工作表|シート) ?\d*")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, OSError, ElementTree.ParseError)
-
-
-_XLSX, _XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-
-
-def is_workbook(path: Path) -> bool:
-    return _signature(path) in (_XLSX, _XLS)
 
 
 def read_workbook(name: str, path: Path, wanted: str | None) -> Iterator[Grid]:
@@ -71,14 +65,9 @@ def _is_wanted(sheet: str, wanted: str | None) -> bool:
     return wanted is None or composed(sheet).strip().lower() == composed(wanted).strip().lower()
 
 
-def _signature(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
 def _scan(name: str, path: Path, wanted: str | None) -> dict[str, SheetScan]:
     # By the first bytes, since an XLS file can hold a ZIP archive, such as its theme.
-    if _signature(path) == _XLSX:
+    if format_of(path) == "xlsx":
         return scan_xlsx(name, path, lambda sheet: _is_wanted(sheet, wanted))
     try:
         return scan_xls(name, path)

@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from ditto_activities._families.analysis.data.tables._snapshot import is_sqlite, snapshot_sqlite
+from ditto_activities._families.analysis.data.tables._formats import format_of
+from ditto_activities._families.analysis.data.tables._snapshot import snapshot_sqlite
 from ditto_runtime import DittoError
 
 SHOP = """
@@ -57,7 +58,7 @@ def test_an_idle_database_is_copied_as_it_is(read, tmp_path, mode):
     snapshot_sqlite(source, tmp_path / "copy")
     assert contents(source.parent) == before
     assert (tmp_path / "copy").read_bytes() == source.read_bytes()
-    assert is_sqlite(tmp_path / "copy")
+    assert format_of(tmp_path / "copy") == "sqlite"
     assert read({"a.csv": tmp_path / "copy"}).sql("PRAGMA journal_mode") == [("delete",)]
 
 
