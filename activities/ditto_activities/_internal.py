@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ._families import FAMILIES, bundled_loop
     from ._families._family import Family
     from ._families.agent._session_records import read_session_options
+    from ._families.analysis.evidence._catalog import is_table
     from ._families.conversation._folder import export_conversation, read_opening
     from ._families.release._release import store_release_source
     from ._forking._fork import plan_fork

@@ -16,7 +16,7 @@ from ._stages import grounds
 from ._work import HOUR
 from .data._follow_up import earlier_tasks
 from .data._tools import REPEATABLE
-from .evidence import check_interpretation
+from .evidence._check import check_interpretation
 from .report._files import RESULT, report_files
 from .report._sections import embedded_files
 

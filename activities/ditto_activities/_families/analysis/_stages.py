@@ -29,7 +29,8 @@ from ._work import HOUR
 from .code._project import issues_out_of_scope, open_project
 from .code.repository._reading import source_lines
 from .data._follow_up import earlier_tasks
-from .evidence import Grounds, bind_interpretation, catalog, questions, render_catalog
+from .evidence._catalog import catalog, render_catalog
+from .evidence._check import Grounds, bind_interpretation, questions
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ditto_activities._internal import is_table
 from ditto_cli._lines import Part
 from ditto_cli._output import Output
 from ditto_runtime import Artifacts
@@ -120,7 +121,7 @@ def _bullets(out: Output, lines: Sequence[Part]) -> None:
 
 
 def _collect_tables(value: Any, name: str, facts: list[Any], tables: list[Any]) -> None:
-    if _is_grid(value):
+    if is_table(value):
         tables.append((name, value["columns"], value["rows"]))
         # The notes say when a result is truncated.
         shown = ("columns", "rows", "row_count", "truncated", "csv_truncated")
@@ -139,19 +140,9 @@ def _collect_tables(value: Any, name: str, facts: list[Any], tables: list[Any]) 
         facts.append((name, value))
 
 
-def _is_grid(value: Any) -> bool:
-    return (
-        isinstance(value, dict)
-        and isinstance(columns := value.get("columns"), list)
-        and isinstance(rows := value.get("rows"), list)
-        and all(isinstance(column, str) for column in columns)
-        and all(isinstance(row, list) and len(row) == len(columns) for row in rows)
-    )
-
-
 def _holds_table(record: dict[str, Any]) -> bool:
     lists = [item for item in record.values() if isinstance(item, list) and item]
-    return _is_grid(record) or ("columns" in record and any(isinstance(item[0], dict) for item in lists))
+    return is_table(record) or ("columns" in record and any(isinstance(item[0], dict) for item in lists))
 
 
 def _clipped(value: Any) -> Any:

@@ -12,7 +12,7 @@ from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, M
 from ditto_workflows.analysis import Report
 from ditto_workflows.analysis._internal import Issue
 
-from ..evidence import check_interpretation, grounds_of
+from ..evidence._check import check_interpretation, grounds_of
 from ..report._files import HTML, RENDERERS, RESULT, pages
 from ..report._sections import embedded_files
 from ._rerun import rerun

@@ -10,23 +10,9 @@ from ditto_workflows.analysis._internal import Figure
 from ..evidence._catalog import scalars
 from ..evidence._check import grounds_of, prose
 from ..evidence.figures._units import write_column
-from ._blocks import (
-    Block,
-    Cell,
-    Cite,
-    Document,
-    Facts,
-    Findings,
-    Paragraph,
-    Prose,
-    Row,
-    Run,
-    Section,
-    Table,
-    clip,
-)
+from ._blocks import Block, Cell, Cite, Document, Findings, Paragraph, Prose, Row, Run, Section, Table, clip
 from ._layout import Layout, format_value
-from ._sections import SCRIPTED, files_shown, files_table, footer, issues, listed, sources, without_empty
+from ._sections import files_table, footer, issues, result_section, scripted_notice, sources, without_empty
 from ._sql_lines import readable
 
 _TITLE_CHARACTERS = 200
@@ -67,10 +53,7 @@ def compose(report: Report, contents: Mapping[str, bytes]) -> tuple[Document, Do
     if report.failure:
         label, notice = _FAILED[report.failure.stage]
         blocks.append(Paragraph(notice, "warning", label))
-    blocks += page.answer()
-    if any(author.scripted for author in report.authors):
-        blocks.append(Paragraph(SCRIPTED, "warning", "The model was scripted"))
-    blocks.append(Section("Result", result))
+    blocks += [*page.answer(), *scripted_notice(report), result]
     if report.interpretation and report.interpretation.limitations:
         places = [f"limitations[{index}]" for index in range(len(report.interpretation.limitations))]
         blocks.append(Section("Limitations", [Findings([(page.runs(place), ()) for place in places])]))
@@ -108,15 +91,9 @@ class _Page:
         found = [columns[at].cells[0].pointer if "*" in at and at in columns else at for at in figure.cells]
         return found[:_LINKED_OPERANDS]
 
-    def result(self, contents: Mapping[str, bytes]) -> list[Block]:
-        report, layout = self._report, self._layout
-        blocks: list[Block] = [Paragraph(note, "warning") for note in listed(report.outcome.notes)]
-        blocks += [*files_shown(report, contents), *layout.blocks(report.outcome.result)]
-        if rest := [
-            (at, layout.cell(self._values[at], at, at)) for at in self._anchors if at not in layout.labels
-        ]:
-            blocks.append(Section("Other cited values", [Facts(rest)]))
-        return blocks
+    def result(self, contents: Mapping[str, bytes]) -> Section:
+        cited = {at: self._values[at] for at in self._anchors}
+        return result_section(self._report, contents, self._layout, cited)
 
     def answer(self) -> Iterator[Block]:
         """Call it after `result`, which names the cells."""

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Mapping
 
 from ditto_activities._publishing._manifest import MANIFEST, MARKDOWN, REPORT, manifest, pretty
+from ditto_activities._publishing._templates import page_template
 from ditto_workflows import File
 from ditto_workflows.analysis import Report
 
 from . import _answer_page, _first_page
-from ._html import render_html
 from ._markdown import render_markdown
 
 HTML, RESULT = "report.html", "result.json"
@@ -36,4 +36,6 @@ def pages(report: Report, contents: Mapping[str, bytes]) -> dict[str, bytes]:
         text = page = _first_page.compose(report, contents)
     else:
         text, page = _answer_page.compose(report, contents)
-    return {MARKDOWN: render_markdown(text).encode(), HTML: render_html(page).encode()}
+    # One file, which runs no script and asks for nothing.
+    html = page_template(__package__, "report", page.theme).render(document=page) + "\n"
+    return {MARKDOWN: render_markdown(text).encode(), HTML: html.encode()}

@@ -4,25 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from ditto_workflows.analysis import Interpretation, Report
 
-from ._blocks import (
-    Block,
-    Bullets,
-    Cite,
-    Document,
-    Facts,
-    Paragraph,
-    Section,
-    clip,
-)
+from ._blocks import Block, Bullets, Cite, Document, Paragraph, Section, clip
 from ._layout import Layout, format_value
 from ._sections import (
     DIFFS,
-    SCRIPTED,
-    files_shown,
     files_table,
     footer,
     issues,
-    listed,
+    result_section,
+    scripted_notice,
     sources,
     without_empty,
 )
@@ -38,19 +28,15 @@ def compose(report: Report, contents: Mapping[str, bytes]) -> Document:
     }
     anchors = {pointer: f"c{number}" for number, pointer in enumerate(cited, 1)}
     layout = Layout(anchors)
-    result = [*files_shown(report, contents), *layout.blocks(report.outcome.result)]
-    if rest := [(at, layout.cell(cited[at], at, at)) for at in cited if at not in layout.labels]:
-        result.append(Section("Other cited values", [Facts(rest)]))
+    result = result_section(report, contents, layout, cited)
 
     blocks: list[Block] = []
     if report.instruction:
         blocks.append(Paragraph(report.instruction, label="Request"))
-    if any(author.scripted for author in report.authors):
-        blocks.append(Paragraph(SCRIPTED, "warning", "The model was scripted"))
+    blocks += scripted_notice(report)
     if interpretation:
         blocks += _answer_sections(interpretation, anchors, layout.labels)
-    warnings = [Paragraph(note, "warning") for note in listed(report.outcome.notes)]
-    blocks.append(Section("Result", [*warnings, *result]))
+    blocks.append(result)
     blocks.append(Section(f"Plan: {clip(report.plan.tool, 200)}", _plan(report)))
     if evidence := without_empty(report.outcome.evidence):
         blocks.append(Section("How it ran", Layout().blocks(evidence)))

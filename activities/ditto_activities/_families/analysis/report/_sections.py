@@ -12,6 +12,7 @@ from ._blocks import (
     Block,
     Bullets,
     Cell,
+    Facts,
     Image,
     IssueBlock,
     Line,
@@ -30,7 +31,7 @@ _EMBEDDED_BYTES = 4 * 2**20
 _LISTED = 500
 # A browser would run what is in a delivered page or drawing, so those are named and not linked.
 _INERT = (".csv", ".json", ".log", ".txt", ".sql", ".py", ".md", *_IMAGES, *DIFFS)
-SCRIPTED = "its replies were written in advance. Everything else ran for real."
+_SCRIPTED = "its replies were written in advance. Everything else ran for real."
 
 
 def embedded_files(report: Report) -> list[File]:
@@ -63,7 +64,23 @@ def issues(interpretation: Interpretation) -> Iterator[Block]:
         yield Section("Issues", faults)
 
 
-def files_shown(report: Report, contents: Mapping[str, bytes]) -> Iterator[Block]:
+def scripted_notice(report: Report) -> Iterator[Block]:
+    if any(author.scripted for author in report.authors):
+        yield Paragraph(_SCRIPTED, "warning", "The model was scripted")
+
+
+def result_section(
+    report: Report, contents: Mapping[str, bytes], layout: Layout, cited: Mapping[str, Any]
+) -> Section:
+    """`cited` has values by pointer. Those that find no place in the result are listed below it."""
+    blocks: list[Block] = [Paragraph(note, "warning") for note in _listed(report.outcome.notes)]
+    blocks += [*_files_shown(report, contents), *layout.blocks(report.outcome.result)]
+    if rest := [(at, layout.cell(value, at, at)) for at, value in cited.items() if at not in layout.labels]:
+        blocks.append(Section("Other cited values", [Facts(rest)]))
+    return Section("Result", blocks)
+
+
+def _files_shown(report: Report, contents: Mapping[str, bytes]) -> Iterator[Block]:
     names = [file.file for file in report.delivery.files if file.file.lower().endswith(_IMAGES + DIFFS)]
     for name in names[:20]:
         if name not in contents:
@@ -97,7 +114,7 @@ def sources(report: Report) -> Iterator[Block]:
         rows.append(Row(number, [Cell(name), digest]))
     yield Table([Cell("Source"), Cell("SHA-256")], rows)
     options = Layout().blocks(without_empty(report.read)) if report.read else []
-    notes = [Bullets([(note, ()) for note in listed(report.notes)])] if report.notes else []
+    notes = [Bullets([(note, ()) for note in _listed(report.notes)])] if report.notes else []
     if options or notes:
         yield Section("How they were read", [*options, *notes])
 
@@ -111,7 +128,7 @@ def files_table(files: Sequence[File]) -> Table:
     return Table([Cell("File"), Cell("Bytes"), Cell("SHA-256")], rows, caption)
 
 
-def listed(notes: Sequence[str]) -> list[str]:
+def _listed(notes: Sequence[str]) -> list[str]:
     more = [f"{len(notes) - _LISTED:,} more notes are in report.json."] if len(notes) > _LISTED else []
     return [*(clip(note, CELL_CHARACTERS) for note in notes[:_LISTED]), *more]
 

@@ -1,6 +1,6 @@
 """Small results, with model-written sentences about each: the true ones, then the false. All are model-labelled."""
 
-from ditto_activities._families.analysis.evidence import Grounds
+from ditto_activities._families.analysis.evidence._check import Grounds
 
 
 def table(columns, *rows):

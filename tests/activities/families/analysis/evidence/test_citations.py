@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonpointer import resolve_pointer
 
-from ditto_activities._families.analysis.evidence import Grounds, bind_interpretation, catalog, render_catalog
+from ditto_activities._families.analysis.evidence._catalog import catalog, render_catalog
+from ditto_activities._families.analysis.evidence._check import Grounds, bind_interpretation
 from ditto_workflows.analysis._interpretation import Interpretation
 
 RESULT = {"columns": ["region", "orders"], "rows": [["East", 1]], "truncated": False, "a/b~": True}

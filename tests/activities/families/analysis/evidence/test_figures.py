@@ -8,7 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ditto_activities._families.analysis.evidence import Grounds, bind_interpretation, check_interpretation
+from ditto_activities._families.analysis.evidence._check import (
+    Grounds,
+    bind_interpretation,
+    check_interpretation,
+)
 from ditto_workflows.analysis import Interpretation
 from tests.activities.families.analysis.evidence.sentences import (
     CASES,

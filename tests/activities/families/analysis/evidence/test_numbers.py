@@ -4,7 +4,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from ditto_activities._families.analysis.evidence import Grounds, bind_interpretation, check_interpretation
+from ditto_activities._families.analysis.evidence._check import (
+    Grounds,
+    bind_interpretation,
+    check_interpretation,
+)
 from ditto_workflows.analysis._interpretation import Citation, Insight, Interpretation
 
 
