@@ -19,7 +19,7 @@ def _load_workflows() -> list[object]:
 def _load_tools() -> list[object]:
     from . import _publish, _sources, _stages
     from .code import _baseline, _patching, _project, _searching
-    from .data import _follow_up, _look, _material, _tools
+    from .data import _follow_up, _material, _tools
 
     return [
         _sources,
@@ -27,7 +27,6 @@ def _load_tools() -> list[object]:
         _publish,
         _material,
         _tools,
-        _look,
         _follow_up,
         _project,
         _searching,

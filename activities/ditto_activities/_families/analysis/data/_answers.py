@@ -1,18 +1,20 @@
-"""What the modes that answer in SQL share, and the results of `query` and `interpretation`."""
+"""What the modes that answer in SQL share, and the results of a look, `query` and `interpretation`."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ditto_runtime import DittoError
-from ditto_workflows.analysis._internal import Metrics, Query
+from ditto_workflows.analysis._internal import Look, Metrics, Query
 
 from .sql._constants import constant_names
-from .sql._query import Database, QueryLimits, QueryResult, run_query
+from .sql._query import DENIED, Database, QueryLimits, QueryResult, run_query
 
 MAX_METRICS = 20
 _METRIC_LIMITS = QueryLimits(preview_bytes=32 * 1024)
+_LOOK_LIMITS = QueryLimits(rows=20, preview_bytes=2000, cell_characters=200, seconds=15, csv_rows=21)
 
 
 @dataclass
@@ -23,6 +25,20 @@ class Answer:
     evidence: dict[str, Any] = field(default_factory=dict)
     files: dict[str, str | Path] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+def look(database: Database, arguments: Look, _: Path) -> str:
+    """Answer a short query by which a model learns what the data holds, before it plans."""
+    try:
+        found = run_query(database, arguments.sql, arguments.parameters, limits=_LOOK_LIMITS)
+    except DittoError as error:
+        # Models often begin with information_schema. Only an attempt to write ends the task.
+        if error.code == "SQL_DENIED" and DENIED not in error.message:
+            raise DittoError("SQL_ERROR", error.message) from None
+        raise
+    lines = [json.dumps(row, ensure_ascii=False) for row in [found.columns, *found.rows]]
+    end = ["There is more, which is not shown."] if found.truncated else [] if found.rows else ["No rows."]
+    return "\n".join([*lines, *end])
 
 
 def query(database: Database, arguments: Query, folder: Path) -> Answer:

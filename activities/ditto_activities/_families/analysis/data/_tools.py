@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
-
-from pydantic import JsonValue
+from typing import Any, TypeVar
 
 from ditto_activities._engine._threads import cancellable, in_own_thread
 from ditto_runtime import Tool, ToolContext, ToolContract, Value, tool
@@ -15,6 +13,7 @@ from ditto_workflows.analysis._internal import (
     DATA_CALCULATE,
     DATA_CHART,
     DATA_CLEAN,
+    DATA_LOOK,
     DATA_METRICS,
     DATA_PROFILE,
     DATA_QUERY,
@@ -22,6 +21,7 @@ from ditto_workflows.analysis._internal import (
     Chart,
     Cleaning,
     CleaningOptions,
+    Look,
     Metrics,
     Profile,
     ProgramOptions,
@@ -41,7 +41,13 @@ from ._program import choose_table, export, run_program
 from .sql._query import Database
 from .sql._sqlite import file_of
 
-Work = Callable[[Database, Any, Path], Answer]
+T = TypeVar("T")
+Work = Callable[[Database, Any, Path], T]
+
+
+@tool(DATA_LOOK, effect="read", timeout=HOUR)
+async def look_at_data(job: Job[Look], context: ToolContext) -> str:
+    return await _answer(_answers.look, job, context)
 
 
 @tool(DATA_QUERY, effect="read", timeout=HOUR)
@@ -105,10 +111,10 @@ async def data_calculate(job: Job[Calculation], context: ToolContext) -> Outcome
     return await _outcome(DATA_CALCULATE, answer, context)
 
 
-async def _answer(work: Work, job: Job[Any], context: ToolContext) -> Answer:
+async def _answer(work: Work[T], job: Job[Any], context: ToolContext) -> T:
     database = await open_database(job.material, context)
 
-    def answer() -> Answer:
+    def answer() -> T:
         with closing(database):
             return work(database, job.arguments, context.temp_dir)
 
@@ -132,7 +138,7 @@ REPEATABLE: Mapping[str, Tool] = {
 """The tools that run no program, so that the same job gives the same files."""
 
 
-def _rerun(work: Work, kind: type[Value]) -> Callable[[Database, Mapping[str, JsonValue], Path], Answer]:
+def _rerun(work: Work[Answer], kind: type[Value]) -> Work[Answer]:
     return lambda database, arguments, folder: work(database, kind.model_validate(arguments), folder)
 
 

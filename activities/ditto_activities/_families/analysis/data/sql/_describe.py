@@ -133,14 +133,12 @@ class _SchemaWriter:
                 self._limit_steps()
                 with suppress(sqlite3.OperationalError, sqlite3.DataError):
                     source = copy_columns(self.db, table.name, [column.name for column in columns], read)
-            yield from (self._sample(source, column, rows, read) for column in columns)
-
-    def _sample(self, table: str, column: Column, rows: int, read: int) -> str:
-        self._limit_steps()
-        try:
-            return sample_column(self.db, table, column.name, rows, read, self.question)
-        except (sqlite3.OperationalError, sqlite3.DataError):
-            return "values could not be sampled"
+            for column in columns:
+                self._limit_steps()
+                try:
+                    yield sample_column(self.db, source, column.name, rows, read, self.question)
+                except (sqlite3.OperationalError, sqlite3.DataError):
+                    yield "values could not be sampled"
 
     def _limit_steps(self) -> None:
         calls = count()

@@ -75,9 +75,8 @@ class ColumnPlanner:
     def __init__(self, grid: Grid, surveys: dict[int, Survey], options: ReadOptions) -> None:
         self._grid, self._surveys, self._options = grid, surveys, options
         numeric = [s.numbers for s in surveys.values() if s.mostly(s.numbers) and not _why_not_numbers(s)]
-        self._marks = _certain_conventions(
-            [e for i, s in surveys.items() if (e := s.numbers) in numeric and not self._own(i)]
-        )
+        written = [s.numbers for i, s in surveys.items() if i not in grid.float_columns]
+        self._marks = _certain_conventions([each for each in written if each in numeric])
         self._orders = _certain_conventions([s.dates for s in surveys.values() if s.mostly(s.dates)])
 
     def plan(self, index: int, name: str) -> ColumnPlan:
@@ -102,15 +101,12 @@ class ColumnPlanner:
             plan.notes.append(f"Kept as text, since {reason}.")
             return plan
         else:
-            plan = self._numbers(survey, name, self._own(index))
+            plan = self._numbers(survey, name, index in self._grid.float_columns)
         plan.notes += _missing_note(survey, set(survey.missing))
         return plan
 
     def _text(self, survey: Survey) -> ColumnPlan:
         return _text(survey) if self._grid.declared is None else exact_text()
-
-    def _own(self, index: int) -> bool:
-        return index in self._grid.float_columns
 
     def _numbers(self, survey: Survey, name: str, own_point: bool) -> ColumnPlan:
         unit = max(survey.units, default="")

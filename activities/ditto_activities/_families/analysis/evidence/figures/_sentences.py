@@ -56,22 +56,20 @@ class Scope:
         return any(dimension in cell.labels for mention in self.named for dimension in mention.labels)
 
 
+@dataclass(eq=False)
 class Sentence:
     """Positions are those of the whole text. In `shape`, each mention and figure is a run of one control character."""
 
-    def __init__(
-        self,
-        whole: str,
-        shape: str,
-        start: int,
-        end: int,
-        mentions: list[Mention],
-        figures: list[Quantity],
-        cells: Cells,
-    ) -> None:
-        self.shape, self.start, self.end, self._cells = shape, start, end, cells
-        self.written = whole[start:end]
-        self.mentions, self.figures = mentions, figures
+    written: str
+    shape: str
+    start: int
+    end: int
+    mentions: list[Mention]
+    figures: list[Quantity]
+    _cells: Cells
+
+    def __post_init__(self) -> None:
+        shape, start, end, mentions = self.shape, self.start, self.end, self.mentions
         self.inherited: list[Mention] = []
         """The subject of the sentence before, if this one begins with a pronoun."""
         self.bound: dict[Quantity, Sequence[Cell]] = {}
@@ -287,9 +285,8 @@ def sentences(
         if not shaped[start:end].strip():
             continue
         own = [mention for mention in mentions if start <= mention.start < end]
-        sentence = Sentence(
-            text, shaped, start, end, own, [each for each in figures if start <= each.start < end], cells
-        )
+        inside = [each for each in figures if start <= each.start < end]
+        sentence = Sentence(text[start:end], shaped, start, end, own, inside, cells)
         if last and words.PRONOUN.match(shaped, start):
             subjects = [each for each in [*last.inherited, *last.mentions] if not each.is_reference]
             sentence.inherited = subjects if len({each.group for each in subjects}) == 1 else []
