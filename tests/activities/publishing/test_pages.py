@@ -123,3 +123,15 @@ def test_a_diff_is_numbered_and_removed_dashes_are_no_header():
         ("", "8"),
         ("file", ""),
     ]
+
+
+def test_only_a_refused_explanation_is_said_to_have_failed_the_checks():
+    def page(code):
+        failure = {"stage": "explain", "code": code}
+        return make_report({"n": 1}, format=2, interpretation=None, failure=failure)["report.md"].decode()
+
+    assert "passed the checks" in page("CLAIM_REJECTED")
+    cut_off = page("INCOMPLETE_MODEL_OUTPUT")
+    assert (
+        "explaining it failed with INCOMPLETE_MODEL_OUTPUT" in cut_off and "passed the checks" not in cut_off
+    )

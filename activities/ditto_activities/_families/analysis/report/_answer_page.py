@@ -27,6 +27,7 @@ _FAILED = {
         "The task failed. What follows is its last attempt, which did not pass the checks.",
     ),
 }
+_INTERRUPTED = "The result below was computed from the sources, but explaining it failed with {code}."
 _KINDS = {
     "cell": "A cell",
     "derived": "Computed",
@@ -52,6 +53,8 @@ def compose(report: Report, contents: Mapping[str, bytes]) -> tuple[Document, Do
         blocks.append(Paragraph(report.instruction, label="Request"))
     if report.failure:
         label, notice = _FAILED[report.failure.stage]
+        if report.failure.stage == "explain" and report.failure.code != "CLAIM_REJECTED":
+            notice = _INTERRUPTED.format(code=report.failure.code)
         blocks.append(Paragraph(notice, "warning", label))
     blocks += [*page.answer(), *scripted_notice(report), result]
     if report.interpretation and report.interpretation.limitations:
