@@ -7,6 +7,7 @@
 import json
 import os
 import pwd
+import re
 import secrets
 import shutil
 import signal
@@ -154,8 +155,25 @@ class PostgresServer(_Server):
         ).stdout
         subprocess.run([self._bin / "pg_restore", "-d", empty_url], input=dump, check=True)
 
-    def _url(self, name):
-        return f"postgresql://ditto:{self.password}@{HOST}:{self.port}/{name}"
+    def dump(self, url):
+        """Give plain SQL that names no role."""
+        command = [self._bin / "pg_dump", "--no-owner", "--no-privileges", url]
+        sql = subprocess.run(command, check=True, capture_output=True).stdout
+        return re.sub(rb"(?m)^\\(un)?restrict \w+\n", b"", sql)  # An older psql refuses these lines.
+
+    def restore(self, file):
+        """Load a `dump` as an ordinary user, into a new database that it owns. Give that user's URL."""
+        name = f"test_{secrets.token_hex(6)}"
+        with self._connect() as connection:
+            connection.execute(f"CREATE USER {name} PASSWORD '{self.password}'")
+            connection.execute(f"CREATE DATABASE {name} OWNER {name}")
+        url = self._url(name, user=name)
+        command = [self._bin / "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--file", file, url]
+        subprocess.run(command, check=True)
+        return url
+
+    def _url(self, name, user="ditto"):
+        return f"postgresql://{user}:{self.password}@{HOST}:{self.port}/{name}"
 
     def _connect(self):
         import psycopg

@@ -4,7 +4,7 @@ import asyncio
 
 from ditto_dev import ScriptedReply
 from ditto_runtime import ToolCall, ToolContext, ToolError, tool
-from ditto_workflows.agent import Agent
+from ditto_workflows.agent import Agent, AgentOptions, Session
 
 
 class Sent(list):
@@ -48,8 +48,30 @@ async def note(text: str) -> str:
     return "noted"
 
 
-TOOLS = [send, pay, page, check, note]
+@tool(effect="once")
+async def book(room: str, context: ToolContext) -> str:
+    """Book a room."""
+    context.get_extension(Sent).append(f"book {room}")
+    return "booked"
+
+
+@book.inverse
+async def unbook(room: str, context: ToolContext) -> None:
+    context.get_extension(Sent).append(f"unbook {room}")
+
+
+TOOLS = [send, pay, page, check, note, book]
 CLERK = Agent("clerk", [pay], "You pay bills.", description="Pays a bill.", model="openai:clerk")
+PRICED = "priced"
+
+
+def priced(model):
+    """Give the setting `models`, with a profile whose calls cost money."""
+    return {PRICED: {"model": PRICED, "base_url": model.url, "price": {"input": 2, "output": 8}}}
+
+
+def session(ditto):
+    return Session(ditto, AgentOptions(tools=("note",)), "desk", model=PRICED, layout="inline")
 
 
 def calling(*calls):

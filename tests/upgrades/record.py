@@ -1,38 +1,38 @@
 """python -m tests.upgrades.record [TASK...]
 
-Records the current format's histories and store with a scripted model, and updates the snapshots. It needs what the
-tests need: Docker, and the mcp extra. Given tasks of `SCENARIOS`, or `store`, it leaves the others as they are.
+Records the current format's histories and stores with a scripted model, and updates the snapshots. It needs what the
+tests need: Docker, PostgreSQL and the mcp extra. Given tasks of `SCENARIOS`, or `store`, it records only those.
 """
 
 import asyncio
 import base64
-import json
 import logging
 import os
 import socket
-import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import asynccontextmanager, chdir, closing
+from contextlib import asynccontextmanager, chdir, nullcontext
 from datetime import timedelta
 from pathlib import Path
 
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from ditto_activities import Settings, Stores, WorkerPlugin, export_files
+from ditto_activities import Settings, Stores, WorkerPlugin
 from ditto_dev import Embedded, ScriptedModel
-from ditto_dev._demos._conversation import REQUEST
 from ditto_dev._stack import Stack
 from ditto_runtime import DittoPlugin
 from tests.sandbox_image import build_sandbox_image
+from tests.servers import PostgresServer
 from tests.support import ROOT
 from tests.upgrades import archives, office
-from tests.upgrades.scenarios import DEMOS, SCENARIOS, Outbox, Scene, Scripts, asked, stopped
+from tests.upgrades.record_store import copy_sqlite, files_beside_the_database, fill
+from tests.upgrades.releases import refuse_released
+from tests.upgrades.scenarios import DEMOS, SCENARIOS, Outbox, Scene, Scripts
 
 _AT_ONCE = 6
-_SECONDS = 900
+_SECONDS = 1800
 
 
 class Recorder:
@@ -40,10 +40,13 @@ class Recorder:
         self.folder, self.stack, self.client, self.model = folder, stack, client, model
         self.scripts = model.script
 
-    @asynccontextmanager
-    async def worker(self, name, sent, **settings):
+    def settings(self, name, **more):
         own = {"home": self.folder / name, "workspace": self.folder, "redis_url": self.stack.redis_url}
-        settings = Settings.load(**own, **settings, **self.model.settings)
+        return Settings.load(**own, **more, **self.model.settings)
+
+    @asynccontextmanager
+    async def worker(self, settings, sent):
+        name = settings.home.name
         components = [office.TOOLS, office.CLERK, *(demo.components for demo in DEMOS.values())]
         plugin = WorkerPlugin(*components, settings=settings, extensions=[sent], output=Outbox())
         grace = timedelta(seconds=0.1)
@@ -56,11 +59,12 @@ class Recorder:
     async def histories(self, ids):
         shop = [sys.executable, str(ROOT / "tests/workflows/agent/shop_server.py"), str(self.folder)]
         small = {"model": "agent-compacting", "base_url": self.model.url, "context_window": 4000}
-        settings = {
-            "sandbox": {"engine": "docker", "image": build_sandbox_image()},
-            "mcp": {"shop": {"command": shop, "read": ["stock"]}},
-            "models": {"small": small},
-        }
+        settings = self.settings(
+            "ditto",
+            sandbox={"engine": "docker", "image": build_sandbox_image()},
+            mcp={"shop": {"command": shop, "read": ["stock"]}},
+            models={"small": small},
+        )
         recorded, slots = {layout: {} for layout in archives.LAYOUTS}, asyncio.Semaphore(_AT_ONCE)
 
         async def record(ditto, id, layout):
@@ -70,53 +74,30 @@ class Recorder:
             recorded[layout][id] = [self.cleaned(each.to_json_dict(), id) for each in histories]
             print(f"recorded {id}, {layout}", flush=True)
 
-        async with self.worker("ditto", office.Sent(), **settings) as client, asyncio.TaskGroup() as group:
+        async with self.worker(settings, office.Sent()) as client, asyncio.TaskGroup() as group:
             for id in ids:
                 for layout in archives.LAYOUTS:
                     group.create_task(record(client(layout), id, layout))
         return recorded
 
-    async def store(self):
+    async def store(self, postgres=None):
         """Give the files of a store, with `tasks.json`, which says what was asked and answered."""
-        home, sent = self.folder / "store", office.Sent()
-        async with self.worker("store", sent) as client:
-            ditto = client(f"stored-{archives.CURRENT.name}")
-            ids = ("answered", "halted", "letters", "interrupted", "talk")
-            query, halted, letters, interrupted, talk = (
-                Scene(ditto, self.scripts, self.folder, id, "inline") for id in ids
-            )
-            result = await query.analyse("query")
-            await export_files(result.files, ditto.artifacts, home / "report")
-            await stopped(halted)
-            calls = [("send", {"outcome": outcome}) for outcome in ("done", "failed", "unknown")]
-            handle = await letters.agent(*calls, ("pay", {"cents": 5}))
-            await handle.approve(await asked(handle), remember="this_call")
-            await handle.result()
-            state = await (await talk.talk()).send(REQUEST)
-            await interrupted.agent(("send", {"outcome": "claimed"}))
-            while "claimed" not in sent:
-                await asyncio.sleep(0.05)
+        database, sent = "postgres" if postgres else "sqlite", office.Sent()
+        url = {"database_url": postgres.new_url()} if postgres else {}
+        settings = self.settings(database, models=office.priced(self.model), **url)
+        async with self.worker(settings, sent) as client:
+            ditto = client(f"stored-{archives.CURRENT.name}-{database}")
+            tasks = await fill(ditto, settings, self.scripts, sent)
             # A copy made in the middle of an effect is what a killed worker leaves.
-            with closing(sqlite3.connect(home / "ditto.sqlite")) as database:
-                database.execute("VACUUM INTO ?", [str(self.folder / "copy.sqlite")])
-            scenes = (query, halted, letters, interrupted, talk)
-            tasks = {
-                "tenant": ditto.tenant,
-                "inputs": {scene.id: scene.input.model_dump(mode="json") for scene in scenes},
-                "results": {id: await ditto.task(id).result() for id in ("answered", "letters")},
-                "view": state.view.model_dump(mode="json"),
-            }
-        kept = [
-            path for name in ("artifacts", "report") for path in (home / name).rglob("*") if path.is_file()
-        ]
-        files = {str(path.relative_to(home)): path.read_bytes() for path in kept} | {
-            "ditto.sqlite": (self.folder / "copy.sqlite").read_bytes(),
-            "business.sqlite": (query.folder / "business.sqlite").read_bytes(),
-            "tasks.json": json.dumps(tasks, indent=1).encode(),
-        }
+            if postgres:
+                files = {"ditto.sql": await asyncio.to_thread(postgres.dump, url["database_url"])}
+            else:
+                files = {"ditto.sqlite": copy_sqlite(settings.home)}
+        files |= files_beside_the_database(settings.home, tasks)
         for name, content in files.items():
             self.refuse_local(content, name)
-        return files
+        print(f"recorded store, {database}", flush=True)
+        return database, files
 
     def cleaned(self, value, where):
         """Drop stack traces, which name the machine's files and play no part in replay."""
@@ -138,25 +119,28 @@ class Recorder:
 async def record(folder, only):
     ids = [id for id in SCENARIOS if id in only or not only]
     storing = "store" in only or not only
-    with Stack(folder / "servers") as stack, ScriptedModel(Scripts()) as model:
+    with (
+        PostgresServer() if storing else nullcontext() as postgres,
+        Stack(folder / "servers") as stack,
+        ScriptedModel(Scripts()) as model,
+    ):
         client = await Client.connect(stack.temporal_address, identity="recorder", plugins=[DittoPlugin()])
         recorder = Recorder(folder, stack, client, model)
         async with asyncio.timeout(_SECONDS):
-            histories, *files = await asyncio.gather(
-                recorder.histories(ids), *([recorder.store()] if storing else [])
-            )
+            stores = [await recorder.store(), await recorder.store(postgres)] if storing else []
+            histories = await recorder.histories(ids) if ids else {}
     archives.CURRENT.mkdir(parents=True, exist_ok=True)
-    if storing:
-        archives.write_store(archives.CURRENT, *files)
+    for database, files in stores:
+        archives.write_store(archives.CURRENT, database, files)
     for layout, tasks in histories.items():
         kept = archives.read_histories(archives.CURRENT, layout) if only else {}
         archives.write_histories(archives.CURRENT, layout, dict(sorted((kept | tasks).items())))
 
 
-def main():
+def main(only):
     import tests.conftest  # noqa: F401 - It drops the developer's own servers and keys from the environment.
 
-    only = set(sys.argv[1:])
+    refuse_released(archives.CURRENT)
     if unknown := only - {*SCENARIOS, "store"}:
         return f"There is no task {min(unknown)}. Choose from: store, {', '.join(SCENARIOS)}."
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # Some tasks are meant to fail.
@@ -167,4 +151,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(set(sys.argv[1:])))

@@ -136,6 +136,9 @@ def cli():
     return entries
 
 
+PARTS = (api, names, cli)
+
+
 def _modules(packages, wanted):
     for name in filter(wanted, packages):
         yield (module := importlib.import_module(name))

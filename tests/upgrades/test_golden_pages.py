@@ -8,12 +8,9 @@ import pytest
 from ditto_activities._publishing._folder import Folder
 from ditto_activities._publishing._manifest import Manifest
 from tests.upgrades.golden_pages import NAMES, RENDERERS, saved_pages
+from tests.upgrades.releases import RELEASES
 
-RELEASED = {
-    "analysis": "8a322f5fab82964c",
-    "job_recovery": "b7499a7c5208ddc8",
-    "conversation": "2d589180278e7871",
-}
+RELEASED = sorted({each for release in RELEASES.values() for each in release["renderers"].items()})
 CHANGED = """\
 The {kind} renderer, {name}, now writes other bytes for {page!r}, so `verify` would call released folders altered.
 If that is a mistake, undo it. Otherwise:
@@ -35,7 +32,7 @@ def test_a_renderer_writes_the_pages_saved_under_its_name(kind):
             pytest.fail(CHANGED.format(kind=kind, name=name, page=page, diff=diff), pytrace=False)
 
 
-@pytest.mark.parametrize(("kind", "name"), RELEASED.items())
+@pytest.mark.parametrize(("kind", "name"), RELEASED)
 def test_the_pages_of_a_released_renderer_are_still_checked(kind, name, tmp_path):
     manifest = Manifest(kind=kind, task_id="t", renderer=name, files=())
     assert Folder(tmp_path).can_render(manifest, NAMES[kind], "The pages"), (

@@ -19,7 +19,7 @@ from tests.upgrades.scenarios import DEMOS, VAGUE, Scene, Scripts
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 
 
-@pytest.mark.parametrize("part", [surface.api, surface.names, surface.cli], ids=lambda part: part.__name__)
+@pytest.mark.parametrize("part", surface.PARTS, ids=lambda part: part.__name__)
 def test_nothing_public_is_removed_or_changed(part):
     file, now = SNAPSHOTS / f"{part.__name__}.json", part()
     breaks, additions = surface.differences(json.loads(file.read_text()) if file.exists() else {}, now)
