@@ -6,7 +6,7 @@ can hold either form, and does not say which.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -25,6 +25,7 @@ from ._errors import depth_limit
 from ._values import Value, unknown_fields
 
 _DEFAULT = JSONPlainPayloadConverter()
+_SCALARS = {str, int, float, bool, type(None)}
 
 
 class PayloadConverter(CompositePayloadConverter):
@@ -94,10 +95,13 @@ def _holds(value: object, wanted: Callable[[object], bool]) -> bool:
     """Look through containers and dataclasses. A pydantic model has its own rules for what is inside it."""
     if wanted(value):
         return True
+    parts: Iterable[object]
     if isinstance(value, dict):
-        return any(_holds(part, wanted) for part in value.values())
-    if isinstance(value, list | tuple | set | frozenset):
-        return any(_holds(part, wanted) for part in value)
-    if dataclasses.is_dataclass(value):
-        return any(_holds(getattr(value, field.name, None), wanted) for field in dataclasses.fields(value))
-    return False
+        parts = value.values()
+    elif isinstance(value, (list, tuple, set, frozenset)):
+        parts = value
+    elif dataclasses.is_dataclass(value):
+        parts = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    else:
+        return False
+    return any(_holds(part, wanted) for part in parts if type(part) not in _SCALARS)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from importlib import import_module
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_json
 from temporalio.client import (
     Client,
@@ -34,7 +34,7 @@ from ._retries import Wait
 from ._runs import Handle, describe, ended_result, failure_code, find_firing, latest_run, start_of
 from ._task import Stopped, Task, fingerprint, workflow_id
 from ._transcript import Transcript
-from ._values import Value, unknown_fields
+from ._values import Value, adapter_for, unknown_fields
 
 OutputT = TypeVar("OutputT")
 
@@ -103,7 +103,7 @@ class TaskHandle(Generic[OutputT]):
         if _is_stopped(plain):
             raise TaskStopped(plain["stage"])
         extra = unknown_fields(self._output)
-        output: OutputT = TypeAdapter(self._output).validate_json(to_json(plain), extra=extra)
+        output: OutputT = adapter_for(self._output).validate_json(to_json(plain), extra=extra)
         return output
 
     def events(self, cursor: str | None = None, *, follow: bool = True) -> AsyncGenerator[Event, None]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import JsonValue, ValidationError
 
 from ._argument_encoding import encode
 from ._artifacts import Stored
@@ -13,7 +13,7 @@ from ._inverse import InverseEffect
 from ._messages import ToolSchema
 from ._tool_context import ToolContext
 from ._tool_output import ToolOutput
-from ._values import digest, fnv_digest
+from ._values import adapter_for, digest, fnv_digest
 
 InputT = TypeVar("InputT")
 OutputT = TypeVar("OutputT")
@@ -196,7 +196,7 @@ class ToolContract(Generic[InputT, OutputT]):
         if kind is ToolOutput or kind is str:
             return cast(OutputT, output.text_content() if kind is str else output)
         try:
-            return cast(OutputT, TypeAdapter(kind).validate_json(output.text_content()))
+            return cast(OutputT, adapter_for(kind).validate_json(output.text_content()))
         except ValidationError as error:
             raise DittoError(
                 "INVALID_TOOL_OUTPUT",

@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from temporalio import workflow
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -49,6 +49,13 @@ def unknown_fields(kind: Any) -> Literal["ignore"] | None:
     """Give pydantic's `extra` for a type. An envelope ignores at every depth, unless a user's type is part of it."""
     is_envelope = isinstance(kind, type) and issubclass(kind, Envelope)
     return "ignore" if is_envelope and not _has_users_type(kind) else None
+
+
+def adapter_for(kind: Any) -> TypeAdapter[Any]:
+    """Build a deferred model first, since each new adapter would otherwise make its schema anew."""
+    if isinstance(kind, type) and issubclass(kind, Value):
+        kind.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
+    return TypeAdapter(kind)
 
 
 class Artifact(Value):

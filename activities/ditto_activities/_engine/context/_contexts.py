@@ -131,7 +131,8 @@ class Contexts:
         self, step: Step, context: ContextRef, since: ContextRef | None = None
     ) -> list[ContextItem]:
         """Give every item that the Context ever had, as it was first added. `since` is a revision to start after."""
-        links = await self._links(step, context, since.digest if since else _NO_PARENT)
+        singly = _LINKS_READ_SINGLY if since else 0
+        links = await self._links(step, context, since.digest if since else _NO_PARENT, singly)
         items: dict[str, ContextItem] = {}
         for link in reversed(links[: context.revision - since.revision] if since else links):
             for item in _Delta.model_validate_json(link[64:]).add:
@@ -155,16 +156,18 @@ class Contexts:
         await self._cache(step, link.context.scope, [link.text])
         return link.context
 
-    async def _links(self, step: Step, context: ContextRef, after: str) -> list[str]:
+    async def _links(
+        self, step: Step, context: ContextRef, after: str, singly: int = _LINKS_READ_SINGLY
+    ) -> list[str]:
         """Give the chain from its head back to `after`, or to its start. Redis is always asked for the head."""
         key, wanted = self._key(step, context.scope), context.digest
         links: list[str] = []
         rest: dict[str, str] = {}
         while True:
             # A turn adds a link or two to what this process knows. One that knows less fetches them all.
-            if len(links) == _LINKS_READ_SINGLY:
+            if len(links) == singly:
                 rest = await self._redis.get_all(key)
-            link = await self._redis.get(key, wanted) if len(links) < _LINKS_READ_SINGLY else rest.get(wanted)
+            link = await self._redis.get(key, wanted) if len(links) < singly else rest.get(wanted)
             if link is None or _hash(link) != wanted:
                 return await self._rebuild(step, context)
             links.append(link)

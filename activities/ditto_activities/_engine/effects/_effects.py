@@ -93,6 +93,8 @@ class Effect:
     """In a fork, gives the parent's receipt that answers a call which would otherwise be sent."""
     key: str | None = None
     reused: bool = False
+    stored: Receipt | None = None
+    """Set if this attempt sent the effect, and gave its result."""
     _polls: int = 0
     _has_paused: bool = False
 
@@ -298,6 +300,7 @@ class Effect:
         # If an equal call has been told `unknown` meanwhile, the protocol hands the result over.
         if settled is None or (settled.doubted and settled.state == "done"):
             return None
+        self.stored = settled
         return settled.result
 
     async def _claim_and_call(

@@ -25,6 +25,7 @@ MAX_WAITING = 10_000
 _BATCH = 500
 _PIECE_CHARACTERS = 2000
 _NOTE_SECONDS = 0.025
+_LINGER_SECONDS = 0.1
 _FLUSH_SECONDS = 0.5
 _PAUSE_SECONDS = 1
 
@@ -44,6 +45,7 @@ class Publisher:
         self._streams = Streams(settings.redis_url)
         self._waiting: deque[tuple[str, Note]] = deque(maxlen=MAX_WAITING)
         self._sending: asyncio.Task[None] | None = None
+        self._linger: asyncio.TimerHandle | None = None
         self._is_failing = False
 
     @asynccontextmanager
@@ -79,10 +81,21 @@ class Publisher:
         if self._settings.redis_url is None:
             return
         self._waiting.extend((key, note) for key in keys)
+        if note.text:
+            self._start_sending()
+        elif self._linger is None:  # A round trip costs far more than a note, so these wait for company.
+            self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._start_sending)
+
+    def _start_sending(self) -> None:
+        if self._linger is not None:
+            self._linger.cancel()
+            self._linger = None
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_waiting())
 
     async def close(self) -> None:
+        if self._linger is not None:
+            self._start_sending()
         if self._sending is not None:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._sending, 0 if self._is_failing else _FLUSH_SECONDS)

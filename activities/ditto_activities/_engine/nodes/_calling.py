@@ -49,6 +49,8 @@ class Calling:
         self.attempt, self.receipts = Attempt.current(), services.stores.receipts(step.tenant)
         self.artifacts = services.stores.artifacts(step.tenant)
         self.outputs = Outputs(self.artifacts, request.allow is not None, request.by_reference)
+        self.stored: Receipt | None = None
+        """The receipt as this attempt has just stored it, which spares reading it again."""
         self._started = time.monotonic()
         self._temp_dir: Path | None = None
 
@@ -164,7 +166,10 @@ class Calling:
         )
 
     async def _stamp(self, key: str | None) -> dict[str, JsonValue] | None:
-        if key is None or (receipt := await self.receipts.get(key)) is None:
+        if key is None:
+            return None
+        receipt = self.stored if self.stored and self.stored.key == key else await self.receipts.get(key)
+        if receipt is None:
             return None
         return await stamp(
             receipt, self.step, self.request, self.artifacts, is_local=self.attempt.info.is_local

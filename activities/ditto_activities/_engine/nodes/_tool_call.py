@@ -31,6 +31,7 @@ from ..effects._outputs import clip
 from ..effects._redone import redone_tasks
 from ..effects._registry import schema_digest
 from ..effects._running import StillRunning, ToolCrash, bounded, crash, says_nothing_changed
+from ..effects._stamps import given_arguments
 from ..effects._superseding import Editions
 from ..events._calls import shown_arguments
 from ..events._outcomes import CallFacts, note_outcome
@@ -141,6 +142,9 @@ class Call(Calling):
         try:
             if isinstance(tool, ToolError):
                 raise tool
+            if _is_bookkeeping(tool) and tool.controller_only:  # Its own types check what the engine wrote.
+                arguments = await given_arguments(self.request, self.artifacts)
+                return self.result(await self._read(tool, arguments), None)
             call = await self._checked(tool)
             self.gating = gates = self.gating_for(tool, self.context)
             if gates.gates:
@@ -150,6 +154,7 @@ class Call(Calling):
             else:
                 effect = await self._effect(gates, call)
                 settled = await effect.perform()
+                self.stored = effect.stored
             if self.chosen and not settled.code and tool.records_trajectory():
                 await self._draft_trajectory(call, settled.output)
         except ToolError as error:
@@ -180,9 +185,7 @@ class Call(Calling):
         return effect
 
     async def _checked(self, tool: Tool) -> ToolCall:
-        call, stored = self.request.call, self.request.arguments
-        arguments = json.loads(await self.context.artifacts.get(stored)) if stored else call.arguments
-        arguments = {} if arguments is None else arguments
+        call, arguments = self.request.call, await given_arguments(self.request, self.artifacts)
         try:
             self.services.tools.check(tool, arguments)
             tool.business_key(arguments)
