@@ -15,6 +15,7 @@ from collections.abc import Mapping
 
 import click
 
+from ditto_activities._engine._cost_settings import Price, TenantCap
 from ditto_activities._engine.nodes import HANDLERS
 from ditto_activities._engine.stores._grants import Grants
 from ditto_activities._engine.stores._receipts import Receipts
@@ -41,6 +42,8 @@ _REACHED = {
     "ditto_runtime.ModelStep.refused()": Refused,
     "ditto_runtime.Rehearsal.differences()": Difference,
     "ditto_runtime.Rehearsal.recorded()": RunSummary,
+    "ditto_activities.ModelProfile.price()": Price,
+    "ditto_activities.Settings.tenant_caps()": TenantCap,
     "ditto_activities.Stores.receipts()": Receipts,
     "ditto_activities.Stores.grants()": Grants,
 }
