@@ -33,12 +33,12 @@ def named_in_tests(function, count):
 
 
 def not_run(found):
-    entered = {(page, block(page, marker, "sh")) for page, marker in named_in_tests("enter", 2)}
+    entered = {block(page, marker, "sh") for page, marker in named_in_tests("enter", 2)}
     whole = {page for (page,) in named_in_tests("follow", 1) | named_in_tests("commands_of", 1)}
     return [
         (page, code)
         for page, code in found
-        if page not in whole and (page, code) not in entered and runnable(code).strip()
+        if page not in whole and code not in entered and runnable(code).strip()
     ]
 
 

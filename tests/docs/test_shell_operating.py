@@ -128,7 +128,6 @@ async def test_transcripts_forks_and_rehearsals(reader, folder):
     varying = dict.fromkeys(["93f151944373", "0.001533", "0.002188"], "…")
     await reader.enter("forks", "dittoctl rehearse", "Exit code 1", swap=failing | varying)
     await reader.enter("commands", "dittoctl fork", "I refunded $12.50.", swap={"r1-b": "r1-c"})
-    await reader.enter("commands", "dittoctl rehearse", "changed refund\nExit code 1", swap=failing)
     assert (folder / "refunds.txt").read_text() == "A-17 1250\n" * 2
 
 

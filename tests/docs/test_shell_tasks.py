@@ -21,11 +21,11 @@ OWN_SCRIPT = {"dittoctl demo": "DITTO_MODEL= dittoctl demo"}
 @pytest.fixture
 async def newcomer(folder, providers, sandbox_image):
     """A terminal with no Temporal configured, so that each command runs a worker on the embedded stack."""
-    require(shutil.which("uv"), "uv")
     env = {"DITTO_HOME": str(folder / "home"), "DITTO_SANDBOX": json.dumps({"image": sandbox_image})}
     with Stack(folder / "home"):  # Held open, or each command would start the servers again.
         async with terminal(folder, **providers, **env) as opened:
-            await opened.type("unset DITTO_MODEL")
+            # The tutorial's test runs uv itself. Without it, each command starts sooner.
+            await opened.type('unset DITTO_MODEL; uv() { [ "$1" = run ] && shift && "$@"; }')
             yield opened
 
 
