@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 INLINE, LOCAL, STAGED = "Ditto `inline`", "Ditto `inline`, local tool", "Ditto `staged`"
-LEAN, EMPTY = "Ditto `inline`, one family", "Empty workflows"
+UNBUNDLED, EMPTY = "Ditto `inline`, `bundled=False`", "Empty workflows"
 BARE, OPENAI, PYDANTIC = "Bare Temporal", "OpenAI Agents", "Pydantic AI"
 BY_REFERENCE = f"{BARE}, transcript in a file"
 TEMPORAL_PEERS = {
@@ -37,7 +37,7 @@ PROTECTED = {
     for kind in ("once", "reconcilable")
 }
 _THEIRS = PEERS | {BY_REFERENCE: ("peers.bare", "ref")}
-_CONTESTANTS = OURS | {LEAN: ("product", "inline lean"), EMPTY: ("empty", "")} | PROTECTED | _THEIRS
+_CONTESTANTS = OURS | {UNBUNDLED: ("product", "inline unbundled"), EMPTY: ("empty", "")} | PROTECTED | _THEIRS
 _NO_TELEMETRY = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "LANGSMITH_TRACING": "false",

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from . import stores
-from .arena import BY_REFERENCE, EMPTY, INLINE, LEAN, OURS, PEERS, SERVERLESS, STAGED, TEMPORAL_PEERS
+from .arena import BY_REFERENCE, EMPTY, INLINE, OURS, PEERS, SERVERLESS, STAGED, TEMPORAL_PEERS, UNBUNDLED
 from .sampling import shares
 
 WIDTH = 50
@@ -40,7 +40,7 @@ def latency(arena, quick):
 
 
 def load(arena, quick):
-    ready, width = {name: arena[name] for name in (*OURS, LEAN, *PEERS)}, 5 if quick else WIDTH
+    ready, width = {name: arena[name] for name in (*OURS, UNBUNDLED, *PEERS)}, 5 if quick else WIDTH
 
     def timed(name):
         before = arena.server_cpu()

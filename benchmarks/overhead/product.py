@@ -1,6 +1,6 @@
 """The job as an `Agent` with default settings. Its tool declares no effect, so each call has a receipt.
 
-BENCH_VARIANT is the layout, followed by `local` for a local tool or by `lean` for a worker with one family.
+BENCH_VARIANT is the layout, followed by `local` for a local tool or by `unbundled` for `bundled=False`.
 """
 
 import json
@@ -11,7 +11,7 @@ from peers import job
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from ditto_activities import WorkerPlugin, _families
+from ditto_activities import WorkerPlugin
 from ditto_runtime import Ditto, DittoPlugin, tool
 from ditto_workflows.agent import Agent, Budget
 
@@ -54,8 +54,7 @@ class Product:
 
 @asynccontextmanager
 async def open_peer():
-    if OPTION == "lean":  # `bundled=False` also leaves out the tools that open and close an agent's run.
-        _families.FAMILIES = (_families.agent.FAMILY,)
+    plugin = WorkerPlugin(agent, long_agent, bundled=OPTION != "unbundled")
     client = await Client.connect(os.environ["BENCH_TEMPORAL"], plugins=[DittoPlugin()])
-    async with Worker(client, task_queue=job.STATE.name, plugins=[WorkerPlugin(agent, long_agent)]):
+    async with Worker(client, task_queue=job.STATE.name, plugins=[plugin]):
         yield Product(Ditto(client, task_queue=job.STATE.name))

@@ -5,7 +5,6 @@ from .arena import (
     BY_REFERENCE,
     EMPTY,
     INLINE,
-    LEAN,
     LOCAL,
     OURS,
     PEERS,
@@ -14,10 +13,11 @@ from .arena import (
     STAGED,
     TEMPORAL_PEERS,
     TUNED,
+    UNBUNDLED,
 )
 
 _ON_TEMPORAL = sorted(PEERS.keys() - SERVERLESS.keys() | {BY_REFERENCE})
-_ORDER = (INLINE, LOCAL, LEAN, STAGED, EMPTY, *_ON_TEMPORAL, *SERVERLESS)
+_ORDER = (INLINE, LOCAL, UNBUNDLED, STAGED, EMPTY, *_ON_TEMPORAL, *SERVERLESS)
 # By the heading of a table's first column: each further column's figure, title and digits.
 _TABLES = {
     "One task at a time": {"latency": ("Latency, ms", 0), "cpu": ("Worker CPU, ms", 0)},
@@ -58,7 +58,7 @@ _TARGETS = [
     _ratio("Latency", "latency", STAGED, PYDANTIC, "at most", 2.2),
     _ratio("Latency", "latency", STAGED, EMPTY, "at most", 1.3),
     _ratio("Tasks per second", "throughput", LOCAL, PYDANTIC, "at least", 1.3),
-    _ratio("Worker memory", "memory", LEAN, PYDANTIC, "at most", 0.7),
+    _ratio("Worker memory", "memory", UNBUNDLED, PYDANTIC, "at most", 0.7),
     *(
         _ratio("All stored bytes", "all_50", ours, f"{peer}, tuned", "at most", 0.1)
         for ours in (INLINE, STAGED)
