@@ -49,8 +49,8 @@ def _for_model(data: bytes, name: str) -> tuple[bytes, str]:
         if re.match(signature, data, re.DOTALL):
             return data, media_type
     encoding = guess_encoding(io.BytesIO(data), MORE_ENCODINGS)
-    text = io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
-    if "\0" in text:
+    text = encoding and io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read()
+    if text is None or "\0" in text:
         raise DittoError(
             "SOURCE_UNREADABLE",
             f"{name} cannot be attached: it is not a PNG, JPEG, GIF, WebP or PDF file, or text without NUL "

@@ -43,7 +43,7 @@ def load_text(file: Path) -> Text | None:
     encoding = guess_encoding(io.BytesIO(data), MORE_ENCODINGS)
     if encoding in ("utf-16", "utf-32"):  # Name the byte order, which an edit must keep.
         encoding += "-le" if data.startswith(b"\xff") else "-be"
-    return _decode(data, encoding.removesuffix("-sig"))
+    return _decode(data, encoding.removesuffix("-sig")) if encoding else None
 
 
 def content_of(file: Path) -> str:

@@ -22,7 +22,11 @@ def choose_encoding(name: str, path: Path, given: str | None) -> str:
         ) from None
     with path.open("rb") as file:
         guess = guess_encoding(file)
-    return given if given and guess not in _BYTE_ORDER_MARKED else guess
+    if given and guess not in _BYTE_ORDER_MARKED:
+        return given
+    if guess is None:
+        raise _not_text(name)
+    return guess
 
 
 def count_lines(name: str, path: Path, encoding: str) -> int:
@@ -43,8 +47,6 @@ def count_lines(name: str, path: Path, encoding: str) -> int:
                 )
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
-            if encoding == "utf-8" and b"\0" in error.object:
-                raise _not_text(name) from None
             lines += error.object.count(b"\n", 0, error.start)
         raise not_in_encoding(f"{name}, line {lines + 1}", encoding) from None
     return lines + 1

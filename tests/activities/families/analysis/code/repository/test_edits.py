@@ -39,7 +39,7 @@ ENCODINGS = st.sampled_from(["utf-8", "utf-8-sig", "latin-1", "utf-16"])
 @example("m.txt", "a\n", "", "", "utf-8", "\r\n", 0o755)
 @example("m.txt", "", "a", "", "utf-8", "\n", 0o644)
 def test_git_apply_reproduces_the_bytes(name, old, new, added, encoding, ending, mode):
-    old = f"# coding: latin-1\n{old}\ncafé" if encoding == "latin-1" else old
+    old += "\ncafé" if encoding == "latin-1" else ""
     assume(old != new and (ending == "\n" or "\n" in old))
     with tempfile.TemporaryDirectory() as scratch:
         original = write(Path(scratch, "original"), {name: old.replace("\n", ending).encode(encoding)})
@@ -55,11 +55,6 @@ def test_git_apply_reproduces_the_bytes(name, old, new, added, encoding, ending,
         assert (original / name).stat().st_mode & 0o100 == mode & 0o100
         git(original, "apply", "--reverse", input=patch_of(patch))
         assert hashes(original) == start
-
-
-def test_ascii_with_a_form_feed_is_edited_as_utf_8(tmp_path):
-    apply(write(tmp_path, {"m.py": "import os\n" * 30 + "\x0c\nname = 'x'\n"}), ("m.py", [("'x'", "'é'")]))
-    assert (tmp_path / "m.py").read_bytes().endswith("'é'\n".encode())
 
 
 def test_replacements_leave_mixed_line_endings_alone(tmp_path):

@@ -4,7 +4,6 @@ import csv
 import io
 from contextlib import suppress
 from datetime import date
-from functools import partial
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,21 +72,13 @@ def files(draw):
         "date_order": DATES[spelling],
         "latest_year": 2060,
     }
-    # A word or two are too few to tell the other encodings apart.
-    named = None if encoding.startswith("utf") else encoding
-    return (
-        content.encode(encoding),
-        named,
-        options,
-        [(*row[:4], row[4] and row[4].isoformat()) for row in table],
-    )
+    return content.encode(encoding), options, [(*row[:4], row[4] and row[4].isoformat()) for row in table]
 
 
 @settings(max_examples=300)
 @given(files())
 def test_any_dialect_gives_the_same_table(read, file):
-    content, encoding, options, table = file
-    read = partial(read, encoding=encoding)
+    content, options, table = file
     try:
         loaded = read(content)
     except DittoError as error:

@@ -93,6 +93,7 @@ def test_one_word_shows_the_encoding(read, word, encoding):
 @pytest.mark.parametrize(
     ("words", "encoding"),
     [
+        ("たかはし こんどう わたなべ いのうえ", "cp932"),
         ("サトウ スズキ タカハシ ワタナベ", "cp932"),
         ("“NAME”", "cp1252"),
         ("ÄÖÜ", "cp1252"),
@@ -104,10 +105,7 @@ def test_kana_alone_and_a_last_accent_are_read(read, words, encoding):
     assert read(content.encode(encoding)).rows == [(word, 1) for word in words.split()]
 
 
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [("Москва и Тверь", "cp1251"), ("Wrocław", "cp1250"), ("たかはしこんどうわたなべ", "cp932")],
-)
+@pytest.mark.parametrize(("word", "encoding"), [("Москва и Тверь", "cp1251"), ("Wrocław", "cp1250")])
 def test_a_guess_is_stated_and_can_be_overridden(read, word, encoding):
     content = f"a,b\n{word},1\n".encode(encoding)
     assert "cp1252 was detected. If text looks wrong, name another with --encoding" in read(content).notes
@@ -118,20 +116,11 @@ def test_a_guess_is_stated_and_can_be_overridden(read, word, encoding):
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("Núñez", "cp1252"), ("€", "cp1252"), ("é", "utf-8")],
+    [("Núñez", "cp1252"), ("€", "cp1252"), ("北京", "gbk"), ("山田", "cp932"), ("é", "utf-8")],
 )
 def test_one_word_is_found_far_into_a_file(read, word, encoding):
     content = "a,b\n" + f"{'plain ' * 200}text,1\n" * 2000 + f"{word},2\n"
     assert read(content.encode(encoding)).rows[-1] == (word, 2)
-
-
-def test_only_the_start_of_a_file_is_guessed_from(read, monkeypatch):
-    monkeypatch.setattr("ditto_activities._engine._charset.MAX_BYTES", 1000)
-    assert read("a,b\n" + "東京都,1\n" * 200).rows == [("東京都", 1)] * 200
-    late = "a,b\n" + "plain,1\n" * 200 + "Núñez,2\n"
-    assert read(late).rows[-1] == read(late.encode("cp1252"), encoding="cp1252").rows[-1] == ("Núñez", 2)
-    with pytest.raises(DittoError, match=r"line 202: this is not utf-8 text.*--encoding"):
-        read(late.encode("cp1252"))
 
 
 def test_a_byte_order_mark_outranks_the_option(read):
