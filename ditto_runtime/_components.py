@@ -46,7 +46,7 @@ class Components:
                     )
                 self.hook = component
             elif isinstance(component, type) and (name := workflow_type(component)):
-                _register(self.workflows, name, component, "workflows")
+                self._add_workflow(name, component)
                 beside = vars(sys.modules[component.__module__]).values()
                 self.add(*[value for value in beside if isinstance(value, Graph)])
             elif name := _model_name(component):
@@ -58,6 +58,14 @@ class Components:
             else:
                 raise TypeError(f"{component!r} is not a workflow class, Graph, tool, gate, model or module.")
         return self
+
+    def _add_workflow(self, name: str, workflow: type) -> None:
+        """One that is only implied, as an agent's `NAME.session` is, gives way to a user's own of that name."""
+        known = self.workflows.get(name)
+        if known is not None and _is_implied(known) != _is_implied(workflow):
+            self.workflows[name] = workflow if _is_implied(known) else known
+        else:
+            _register(self.workflows, name, workflow, "workflows")
 
 
 def workflow_type(workflow: type) -> str | None:
@@ -72,6 +80,10 @@ def _model_name(value: object) -> str | None:
         return None
     name = getattr(value, "name", None)
     return name if isinstance(name, str) else None
+
+
+def _is_implied(workflow: type) -> bool:
+    return "_ditto_implied" in vars(workflow)
 
 
 def _is_bundle(value: object) -> bool:

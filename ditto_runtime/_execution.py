@@ -105,7 +105,7 @@ class Executor:
         self, node: Node[RequestT, Any], id: str, request: RequestT, queue: str, answer: Resolution | None
     ) -> Any:
         claim, name = self.scope.claim, f"{self.graph}/{id}"
-        argument = {
+        argument: dict[str, Any] = {
             "step": self._step(node, id, answer),
             "request": request.model_dump(mode="json", exclude_unset=True),
         }

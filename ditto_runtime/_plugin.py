@@ -76,7 +76,7 @@ def _merged(existing: Sequence[type] | None, found: Components) -> list[type]:
     """Join the worker's own workflow classes, the Graphs beside them, and the plugin's."""
     named = [each for each in existing or () if workflow_type(each)]
     merged = Components().add(*named, *found.workflows.values()).workflows.values()
-    return list(dict.fromkeys([*(existing or ()), *merged]))
+    return [*(each for each in existing or () if each not in named), *merged]
 
 
 class _Endings(worker.WorkflowInboundInterceptor):

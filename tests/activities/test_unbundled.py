@@ -6,9 +6,12 @@ import subprocess
 import sys
 
 import pytest
+from temporalio import workflow
+from temporalio.client import Client
+from temporalio.worker import Worker
 
 from ditto_activities import WorkerPlugin
-from ditto_runtime import DittoError, tool
+from ditto_runtime import DittoError, DittoPlugin, tool
 from ditto_workflows.agent import Agent
 from tests.workflows.agent.desk import Desk, calls, in_turn, price
 
@@ -92,3 +95,20 @@ def test_an_unbundled_worker_frees_the_bundled_tools_names_but_not_their_prefix(
         WorkerPlugin(search, settings=settings)
     with pytest.raises(DittoError, match="kept for bundled tools"):
         WorkerPlugin(reserved, settings=settings, bundled=False)
+
+
+@workflow.defn(name="grocer.session", sandboxed=False)
+class OwnSession:
+    @workflow.run
+    async def run(self) -> str:
+        return "mine"
+
+
+@pytest.mark.parametrize("where", ["plugin", "worker"])
+async def test_names_that_the_first_release_left_free_are_still_the_users(stack, settings, tenant, where):
+    own = [Agent("grocer"), tool("look_at_data", effect="read")(lambda: "")]
+    plugin = WorkerPlugin(*own, *[OwnSession] * (where == "plugin"), settings=settings)
+    client = await Client.connect(stack.temporal_address, plugins=[DittoPlugin()])
+    workflows = [OwnSession] * (where == "worker")
+    async with Worker(client, task_queue=tenant, workflows=workflows, plugins=[plugin]):
+        assert await client.execute_workflow("grocer.session", id=tenant, task_queue=tenant) == "mine"

@@ -298,7 +298,9 @@ class Agent(Generic[AnswerT]):
 
     @cached_property
     def _session_workflow(self) -> Any:
-        return define_session(self._session_type, lambda _: self)
+        session = define_session(self._session_type, lambda _: self)
+        session._ditto_implied = True
+        return session
 
 
 def _name(tool: Named) -> str:

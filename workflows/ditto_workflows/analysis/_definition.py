@@ -129,6 +129,11 @@ class ModeDefinition:
         return bool(_arguments(self.tool).model_fields)
 
 
+def offered_name(tool: ToolContract[Any, Any]) -> str:
+    """A model is not shown the prefix that keeps a bundled tool's name clear of a user's."""
+    return tool.name.removeprefix("ditto_")
+
+
 def _arguments(tool: ToolContract[Job[Any], Any]) -> type[BaseModel]:
     kind = tool.input_type.model_fields["arguments"].annotation
     if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
@@ -138,6 +143,6 @@ def _arguments(tool: ToolContract[Job[Any], Any]) -> type[BaseModel]:
 
 def _plan_schema(tools: Sequence[ToolContract[Job[Any], Any]]) -> dict[str, Any]:
     literal: Any = Literal
-    names = literal[tuple(tool.name for tool in tools)]
+    names = literal[tuple(map(offered_name, tools))]
     arguments: Any = reduce(or_, map(_arguments, tools))
     return create_model("Plan", tool=(names, ...), arguments=(arguments, ...)).model_json_schema()

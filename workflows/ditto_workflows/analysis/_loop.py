@@ -14,7 +14,7 @@ from .._stages import ToolName
 from . import _graphs as graphs
 from . import _prompts as prompts
 from ._contracts import EarlierTask, Executed, Explained, Explanation, Looked, Planned, Proposal, Publication
-from ._definition import ModeDefinition
+from ._definition import ModeDefinition, offered_name
 from ._dialog import ModelDialog
 from ._interpretation import reply_schema
 from ._material import Material
@@ -154,7 +154,7 @@ class Analysis:
 
     async def _plan_and_execute(self, material: Material) -> Executed:
         mode, request = self.mode, self.request
-        lookups = {tool.name: tool for tool in mode.lookups} if material.partial else {}
+        lookups = {offered_name(tool): tool for tool in mode.lookups} if material.partial else {}
         if request.plan is not None or not (mode._takes_arguments or (lookups and request.explain)):
             given = request.model_copy(update={"plan": request.plan or Plan(tool=mode.tool.name)})
             proposal = Proposal(request=given, material=material, tools=(mode.tool.name,))

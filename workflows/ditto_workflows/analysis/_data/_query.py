@@ -13,8 +13,8 @@ from ._arguments import Look, Query
 
 TABLES = ToolContract("ditto_data_material", Snapshots, Material)
 DATA_QUERY = ToolContract("data_query", Job[Query], Outcome)
-# Its name starts with another word than the modes' tools, or a small model takes the one for the other.
-DATA_LOOK = ToolContract("look_at_data", Job[Look], str)
+# A model knows it as `look_at_data`. A small one would take a name like the modes' tools' for one of those.
+DATA_LOOK = ToolContract("ditto_look_at_data", Job[Look], str)
 looking = partial(
     Mode,
     material=TABLES,
