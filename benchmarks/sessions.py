@@ -65,13 +65,14 @@ class Bench:
 
     @asynccontextmanager
     async def _session(self):
-        fetch = _sqlite._Session.fetch
+        def counting(kind):
+            def counted(*arguments, fetch=kind.fetch):
+                self.statements += 1
+                return fetch(*arguments)
 
-        def counting(*arguments):
-            self.statements += 1
-            return fetch(*arguments)
+            return patch.object(kind, "fetch", counted)
 
-        with patch.object(_sqlite._Session, "fetch", counting):
+        with counting(_sqlite._Session), counting(_sqlite._Reader):
             async with self.serve(clerk) as ditto:
                 yield ditto, Session(ditto, clerk, "s", layout=self.layout, idle_seconds=3)
 

@@ -38,6 +38,11 @@ class Database(ABC):
     async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
         """Run and commit one statement with `?` placeholders. Inside a transaction, use its own `fetch`."""
 
+    @property
+    def by_key(self) -> Transaction:
+        """For a SELECT that an index answers with a few rows."""
+        return self
+
     @abstractmethod
     def transaction(self, *, lock: str | None = None) -> AbstractAsyncContextManager[Transaction]:
         """Commit when the block ends, and roll back if it raises or is cancelled.

@@ -49,8 +49,8 @@ class SqlMemory:
     ) -> list[MemoryRecord]:
         slots = [records.key_slot(key) for key in keys if "\0" not in key]
         rows = [
-            *(await _select(self._database, tenant, "id", _possible(ids))).values(),
-            *(await _select(self._database, tenant, "slot", slots)).values(),
+            *(await _select(self._database.by_key, tenant, "id", _possible(ids))).values(),
+            *(await _select(self._database.by_key, tenant, "slot", slots)).values(),
         ]
         return [records.to_record(row) for row in {row[0]: row for row in rows}.values()]
 
@@ -73,8 +73,8 @@ class SqlMemory:
                     )
         return written
 
-    async def write_new(self, drafts: Sequence[tuple[str, MemoryDraft]]) -> list[MemoryRecord] | None:
-        """Write a few drafts, each for its tenant, in one statement that takes no tenant's lock.
+    async def write_new(self, drafts: Sequence[tuple[str, MemoryDraft]]) -> MemoryRecord | None:
+        """Write a few drafts, each for its tenant, in one statement that takes no tenant's lock. Give the first.
 
         None means that nothing was written, as when a key is taken. `write` then finds out why.
         """
@@ -85,7 +85,7 @@ class SqlMemory:
             if error.non_retryable:
                 return None
             raise
-        return [records.to_record(row[1:]) for row in rows]
+        return records.to_record(rows[0][1:])
 
     def _inserting(self, rows: int) -> str:
         values = ", ".join([f"(?, ?, ?, ?, ?, ?, {self._database.now})"] * rows)

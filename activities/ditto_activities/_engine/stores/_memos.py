@@ -90,7 +90,7 @@ class Memos:
         if is_small_batch and isinstance(self._memory, SqlMemory):
             owned = [(self._tenant, draft) for draft in drafts] + ([(self._owner, note)] if note else [])
             if written := await self._memory.write_new(owned):
-                return written[0]
+                return written
         if note is not None:
             try:
                 await self._memory.write(self._owner, [note])

@@ -113,7 +113,7 @@ class Receipts:
     async def _related(self, call: Receipt, keys: Sequence[str]) -> list[Receipt]:
         """Find the receipts under a call's keys, and those of equal calls in its task."""
         select = f"SELECT {self._columns} FROM receipts WHERE tenant = ? AND "
-        rows = await self._database.fetch(
+        rows = await self._database.by_key.fetch(
             f"{select} key IN ({', '.join('?' for _ in keys)}) UNION {select} {_SAME_CALL}",
             [self._tenant, *keys, self._tenant, call.task, call.tool, call.arguments_digest],
         )
@@ -139,7 +139,7 @@ class Receipts:
             f"SELECT {self._columns} FROM receipts "
             "WHERE tenant = ? AND tool = ? AND arguments_digest = ? AND state <> 'failed' AND "
         )
-        rows = await self._database.fetch(
+        rows = await self._database.by_key.fetch(
             f"{select} {tree} AND task <> ? AND (doubted = 1 OR {self._open}) "
             f"UNION ALL {select} task IN ({_FORKS})",
             [*equal, *params, call.task, *equal, self._tenant, root, self._tenant],

@@ -1,4 +1,4 @@
-"""The SQLite dialect: one connection on one thread, sharing a WAL file with other processes."""
+"""The SQLite dialect: one connection on its own thread and one for quick reads, sharing a WAL file with others."""
 
 import asyncio
 import os
@@ -42,6 +42,7 @@ class Sqlite(Database):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._session = _Session(path)
+        self._reader: _Reader | None = None
         self._turn = Slots(1)
         self._in_transaction: object = None
 
@@ -65,6 +66,11 @@ class Sqlite(Database):
             )
         await self._enter_wal_mode()
         await self.fetch("PRAGMA synchronous = FULL")
+        self._reader = _Reader(self._path, self)
+
+    @property
+    def by_key(self) -> Transaction:
+        return self._reader or self
 
     async def _enter_wal_mode(self) -> None:
         # When processes change the mode together, SQLite fails at once and skips the busy timeout.
@@ -107,8 +113,31 @@ class Sqlite(Database):
         }
 
     async def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.close()
         async with self._next_turn(despite_outage=True):
             await self._session.close()
+
+
+class _Reader:
+    """Reads on the caller's thread. In WAL mode that waits for no writer, and is far quicker than changing threads."""
+
+    def __init__(self, path: Path, database: Database) -> None:
+        self._connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+        self._database = database
+
+    async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        try:
+            return self._connection.execute(sql, params).fetchall()
+        except (
+            sqlite3.Error,
+            UnicodeEncodeError,
+        ):  # The database's own connection waits, or names the fault.
+            return await self._database.fetch(sql, params)
+
+    def close(self) -> None:
+        self._connection.close()
 
 
 class _Session:

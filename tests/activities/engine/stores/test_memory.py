@@ -34,12 +34,13 @@ async def test_new_records_of_two_tenants_are_written_together_or_not_at_all(mem
     written = await memory.write_new(
         [(tenant, Draft(key="a", content=1)), (other, Draft(key="a", content=2))]
     )
-    assert [record.content for record in written] == [1, 2]
+    assert written.content == 1
     assert (
         await memory.write_new([(tenant, Draft(key="b", content=3)), (other, Draft(key="a", content=4))])
         is None
     )
-    assert [*await listed(memory, tenant), *await listed(memory, other)] == written
+    assert await listed(memory, tenant) == [written]
+    assert [(record.key, record.content) for record in await listed(memory, other)] == [("a", 2)]
 
 
 async def test_get_gives_ids_then_keys_once_each(memory, tenant):
