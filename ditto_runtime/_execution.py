@@ -14,7 +14,6 @@ from temporalio.common import RetryPolicy
 from ._errors import DittoError, explain_invalid
 from ._gates import Approval, Resolution
 from ._nodes import (
-    ACT_TOOL,
     CHANGES,
     HAND_ON,
     SAMPLE,
@@ -23,6 +22,7 @@ from ._nodes import (
     ResultT,
     Step,
     ToolRequest,
+    Wanted,
     key_digest,
     payload_size,
 )
@@ -70,6 +70,8 @@ class Executor:
     scope: Scope
     ask: Callable[[Approval], Awaitable[Resolution]]
     pacer: Pacer
+    wanted: Wanted | None = None
+    """Set if the Loop has not asked for this Graph yet. Its first tool call then checks on the Loop's run."""
     policies: Mapping[str, NodePolicy] = field(default_factory=dict)
     spent: Spent = Spent()  # noqa: RUF009 - frozen
     had_effect: bool = False
@@ -115,16 +117,18 @@ class Executor:
             "summary": summary(name),
             "cancellation_type": workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         }
+        is_tool = isinstance(request, ToolRequest)
         if node.local and self.scope.layout == "inline" and (claim.revision < 2 or self.pacer.admits_local()):
-            is_tool = isinstance(request, ToolRequest)  # A tool has its own time limit.
             try:
-                return await workflow.execute_local_activity(
-                    node.name,
-                    argument | {"task_started_at": self.pacer.task_started_at()},
-                    start_to_close_timeout=_ACTIVITY_TIMEOUT if is_tool else _LOCAL_TIMEOUT,
-                    retry_policy=_LOCAL_RETRIES,
-                    **options,
-                )
+                with self.pacer.running_local() as since:
+                    return await workflow.execute_local_activity(
+                        node.name,
+                        argument | {"wanted": _own_run(since).model_dump()} if is_tool else argument,
+                        # A tool has its own time limit.
+                        start_to_close_timeout=_ACTIVITY_TIMEOUT if is_tool else _LOCAL_TIMEOUT,
+                        retry_policy=_LOCAL_RETRIES,
+                        **options,
+                    )
             except exceptions.FailureError as error:
                 # A local activity retries on its own worker, and holds up the whole workflow while it does.
                 if (state := detail(error, HAND_ON)) is None:
@@ -133,8 +137,8 @@ class Executor:
                 if is_tool and claim.revision >= 4 and (own := asyncio.current_task()) and own.cancelling():
                     raise asyncio.CancelledError from None
                 argument = argument | {"state": state}
-        if node.name == ACT_TOOL.name and self.pacer.follows_local():
-            argument = argument | {"task_started_at": self.pacer.task_started_at()}
+        if is_tool and (wanted := self._take_wanted()):
+            argument = argument | {"wanted": wanted.model_dump()}
         async with self.pacer.sending(size, claim.revision):
             try:
                 return await workflow.execute_activity(
@@ -148,6 +152,11 @@ class Executor:
                 )
             except exceptions.ActivityError as error:
                 raise unwrap(error) from None
+
+    def _take_wanted(self) -> Wanted | None:
+        """While local activities hold a workflow up, it hears of no cancellation."""
+        wanted, self.wanted, since = self.wanted, None, self.pacer.local_since
+        return wanted or (None if since is None else _own_run(since))
 
     def _step(self, node: Node[Any, Any], id: str, answer: Resolution | None) -> dict[str, Any]:
         scope = self.scope
@@ -179,6 +188,11 @@ class Executor:
 
 
 _NO_POLICY = NodePolicy()
+
+
+def _own_run(at: float) -> Wanted:
+    info = workflow.info()
+    return Wanted(at=at, workflow_id=info.workflow_id, run_id=info.run_id)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from ._definitions import define_workflow
 from ._errors import DittoError
 from ._execution import Executor, Scope, as_fault, run_nodes
 from ._gates import Approval, Resolution
-from ._nodes import within_limit
+from ._nodes import Wanted, within_limit
 from ._pacing import Pacer
 from ._plan import Plan
 from ._ref import Ref, Values
@@ -81,11 +81,11 @@ class Graph(Generic[InputT, OutputT]):
         return await self._run_in_child(call, ForwardedApprovals(call.scope.claim.revision).ask)
 
     async def _run_in_child(
-        self, call: GraphCall, ask: Callable[[Approval], Awaitable[Resolution]]
+        self, call: GraphCall, ask: Callable[[Approval], Awaitable[Resolution]], wanted: Wanted | None = None
     ) -> dict[str, Any]:
         revision = call.scope.claim.revision
         require_revision(revision)
-        executor = Executor(self.name, call.scope, ask, Pacer())
+        executor = Executor(self.name, call.scope, ask, Pacer(), wanted)
         try:
             result = {"output": await self._execute(call.input, executor)}
         except DittoError as error:

@@ -30,12 +30,15 @@ class GraphChildren:
         self._approvals, self._pacer, self._account = approvals, pacer, account
         self._pairs: dict[str, tuple[str, asyncio.Future[GraphResult]]] = {}
         """By a child's ID, the key of its second Graph and the place for its first one's signal."""
-        self._begun: dict[str, asyncio.Task[PairResult] | GraphResult] = {}
+        self._begun: dict[str, asyncio.Task[PairResult]] = {}
         """By key, the second Graphs that have begun before the plan has come to them."""
 
+    def has_begun(self, key: str) -> bool:
+        return key in self._begun
+
     async def run(self, graph: str, call: GraphCall, sequel: Sequel | None) -> GraphResult:
-        if (begun := self._begun.pop(call.scope.key, None)) is not None:
-            return begun if isinstance(begun, GraphResult) else await begun
+        if (begun := self._begun.pop(call.scope.key, None)) and (second := (await begun).second):
+            return second
         id = _child_id(call.scope)
         return await (self._pair(id, call, sequel) if sequel else self._child(id, graph, call))
 
@@ -48,19 +51,16 @@ class GraphChildren:
         either: list[asyncio.Future[Any]] = [child, first]
         try:
             await workflow.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:
+        except asyncio.CancelledError:  # The Loop raises it again, once it has heard what was done.
             child.cancel()
-            await child
-            raise
+            await workflow.wait([child])
         finally:
             del self._pairs[id]
-        if first.done():
+        if first.done() or child.result().second:
             self._begun[sequel.key] = child
-            return first.result()
-        if (second := child.result().second) is not None:
-            self._account(second.spent, second.outcomes)
-            self._begun[sequel.key] = second
-        return child.result()
+        result = first.result() if first.done() else child.result()
+        self._account(result.spent, result.outcomes)
+        return result
 
     def _on_first_done(self, *args: Any) -> None:
         with suppress(ValueError, KeyError):  # A child that a reset has left behind is not among the pairs.
@@ -68,7 +68,6 @@ class GraphChildren:
             key, first = self._pairs[done.workflow_id]
             if not first.done():
                 first.set_result(done.result)
-                self._account(done.result.spent, done.result.outcomes)
                 self._approvals.open(done.workflow_id, key)
 
     async def _child(self, id: str, type: str, call: GraphCall) -> PairResult:
@@ -90,7 +89,8 @@ class GraphChildren:
             raise unwrap(error) from None
         finally:
             self._approvals.close(id)
-        self._account(result.spent, result.outcomes)
+        if own := result.second if isinstance(call, PairCall) else result:
+            self._account(own.spent, own.outcomes)
         return result
 
 

@@ -47,6 +47,7 @@ from ._nodes import (
     UndoListRequest,
     UndoRequest,
     UpdateRequest,
+    Wanted,
     WriteRequest,
     key_digest,
     payload_size,

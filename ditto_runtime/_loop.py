@@ -140,6 +140,7 @@ class Loop:
         finally:
             run.running.remove(full_key)
         self._report(stage.model_copy(update={"status": "completed"}))
+        self._report_cancelled_sequel()
         run.check()
         self.checkpoint(key)
         return output
@@ -296,6 +297,17 @@ class Loop:
             parent=task.parent,
             caps=self._caps,
         )
+
+    def _report_cancelled_sequel(self) -> None:
+        """A cancelled plan never comes to the second Graph of a pair, which may have had its effect all the same."""
+        run, sequel = self._run, self._sequel
+        if sequel and workflow.cancellation_reason() is not None and run.children.has_begun(sequel.key):
+            graph = sequel.pair.second
+            stage = Stage(
+                key=sequel.key, graph=graph.name, nodes=graph.nodes, iteration=run.graphs, status="failed"
+            )
+            run.graphs += 1
+            self._report(stage.model_copy(update={"error": "CANCELLED"}))
 
     def _report(self, stage: Stage) -> None:
         stages = self._run.stages

@@ -63,6 +63,14 @@ class Step(Envelope):
         return f"{self.key}/{self.node}"
 
 
+class Wanted(Envelope):
+    """When a Loop's run was last known to want a tool call, for one that is scheduled without a fresh word from it."""
+
+    at: float
+    workflow_id: str
+    run_id: str
+
+
 def key_digest(key: str) -> str:
     return digest(key)[:12]
 

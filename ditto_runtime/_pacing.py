@@ -1,7 +1,7 @@
 """Keeps a workflow within Temporal's limits on one workflow task's size, and on what may be pending."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from temporalio import workflow
 
@@ -22,20 +22,27 @@ class Pacer:
     def __init__(self) -> None:
         self._total = self._sent = self._pending = 0
         self._flushing = False
-        self._workflow_task = (0, 0.0)
+        self._local_length, self._local_since = 0, 0.0
 
-    def task_started_at(self) -> float:
+    @contextmanager
+    def running_local(self) -> Iterator[float]:
         """Give the time at which Temporal began this workflow task, and so last said that the run is wanted.
 
         `workflow.time()` moves on with each local activity. Replay may give another value, so it shapes no command.
         """
-        if (length := workflow.info().get_current_history_length()) != self._workflow_task[0]:
-            self._workflow_task = (length, workflow.time())
-        return self._workflow_task[1]
+        if self.local_since is None:
+            self._local_since = workflow.time()
+        self._local_length = workflow.info().get_current_history_length()
+        try:
+            yield self._local_since
+        finally:  # A long one ends in a later workflow task, which began at a time that is not known.
+            self._local_length = workflow.info().get_current_history_length()
 
-    def follows_local(self) -> bool:
-        """Whether a local activity has run in this workflow task. It too shapes no command."""
-        return workflow.info().get_current_history_length() == self._workflow_task[0]
+    @property
+    def local_since(self) -> float | None:
+        """That time, if a local activity has run in this workflow task."""
+        is_same_task = workflow.info().get_current_history_length() == self._local_length
+        return self._local_since if is_same_task else None
 
     def admits_local(self) -> bool:
         """Reserve room for a local activity's result, if there is any."""

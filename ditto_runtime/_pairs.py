@@ -1,7 +1,8 @@
 """Two Graphs in one child workflow, which spares the staged layout a child where the second is foreseeable.
 
 The Loop still runs each under its own key, and gets the second's result from the child that is already there. If the
-second is slow, asks or fails, the child first signals the first's result, and then ends as the second alone would.
+second is slow, asks or fails, the child signals the first's result ahead. If the Loop's run has been cancelled,
+terminated or reset by then, the child leaves the second undone, for the Loop to run if it still wants to.
 """
 
 import asyncio
@@ -13,8 +14,10 @@ from temporalio import exceptions, workflow
 
 from ._approvals import ForwardedApprovals
 from ._definitions import define_workflow
+from ._errors import DittoError
 from ._gates import Approval, Resolution
 from ._graph import Graph, GraphCall, GraphResult
+from ._nodes import Wanted
 from ._values import Envelope
 
 OutputT = TypeVar("OutputT")
@@ -50,7 +53,7 @@ class GraphPair(Generic[OutputT, InputT]):
         second: Graph[InputT, Any],
         follow: Callable[[OutputT, Any], InputT | None],
     ) -> None:
-        self.name, self._first, self._second, self._follow = name, first, second, follow
+        self.name, self._first, self.second, self._follow = name, first, second, follow
         define_workflow(name, self._run_as_workflow, follow.__globals__)
 
     async def _run_as_workflow(self, call: PairCall) -> Any:
@@ -69,19 +72,25 @@ class GraphPair(Generic[OutputT, InputT]):
             await report()
             return await approvals.ask(approval)
 
-        scope = call.scope.model_copy(update={"key": call.second_key})
-        second = asyncio.create_task(
-            self._second._run_in_child(GraphCall(scope=scope, input=self._second._encode(input)), ask)
-        )
+        async def run_second(input: InputT) -> dict[str, Any]:
+            scope = call.scope.model_copy(update={"key": call.second_key})
+            own = GraphCall(scope=scope, input=self.second._encode(input))
+            try:
+                return first | {"second": await self.second._run_in_child(own, ask, _parent_run())}
+            except DittoError as error:
+                if error.code != "NOT_SENT":
+                    raise
+                return first
+
+        both = asyncio.create_task(run_second(input))
         try:
-            await workflow.wait([second], timeout=_QUICK_SECONDS)
-            if reporting is None and second.done() and not (second.cancelled() or second.exception()):
-                return first | {"second": second.result()}
-            await report()
+            await workflow.wait([both], timeout=_QUICK_SECONDS)
+            if not both.done() or both.cancelled() or both.exception():
+                await report()
         except asyncio.CancelledError:
-            second.cancel()
+            both.cancel()
             await report()
-        return await second
+        return await both
 
 
 class Sequel(NamedTuple):
@@ -90,6 +99,12 @@ class Sequel(NamedTuple):
     pair: GraphPair[Any, Any]
     key: str
     hint: Any
+
+
+def _parent_run() -> Wanted | None:
+    info = workflow.info()
+    at, parent = info.workflow_start_time.timestamp(), info.parent
+    return Wanted(at=at, workflow_id=parent.workflow_id, run_id=parent.run_id) if parent else None
 
 
 async def _tell_parent(result: Any) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import activity
@@ -13,7 +13,7 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
-from ditto_runtime._internal import RetryState, Wait
+from ditto_runtime._internal import RetryState, Wait, Wanted
 
 from ._retries import Limits, after_failure, handed_on_since
 
@@ -25,10 +25,10 @@ if the event loop is blocked when it is due."""
 _WAIT_SHOWN_SECONDS = 15
 """An attempt that has run this long without failing is taken to have got past what the last one waited for."""
 _RPC_TIMEOUT = timedelta(seconds=10)
-_NEW_FOR = timedelta(seconds=0.5)
+_NEW_FOR_SECONDS = 0.5
 """Far below the heartbeat timeout, which is the soonest that Temporal gives an attempt up."""
 _LOCAL_NEW_FOR_SECONDS = 2
-"""How late after a cancellation or a termination a local activity may still start an effect."""
+"""How late after a cancellation or a termination a local activity may still call a tool."""
 _MAX_LOST = 10
 
 _current: ContextVar["Attempt"] = ContextVar("ditto_attempt")
@@ -40,6 +40,17 @@ def attempt_ended() -> DittoError:
     )
 
 
+@contextmanager
+def _asking_temporal() -> Iterator[None]:
+    try:
+        yield
+    except (AsyncActivityCancelledError, RPCError) as error:
+        if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
+            message = f"Temporal did not confirm the attempt ({error.status.name}), so it went no further."
+            raise DittoError("TEMPORAL_ERROR", message, retryable=True) from None
+        raise attempt_ended() from None
+
+
 class NeedsActivity(Exception):
     """A local activity has met what only an ordinary one can do safely. It has sent nothing."""
 
@@ -47,15 +58,13 @@ class NeedsActivity(Exception):
 class Attempt:
     """Its `state` reaches the next attempt, and `dittoctl status`, as the details of its heartbeats."""
 
-    _task_started_at = 0.0
-    """In or right after a local activity: when Temporal began the workflow task that scheduled this one."""
+    _wanted: Wanted | None = None
 
-    def __init__(
-        self, limits: Limits, local_state: dict[str, Any] | None = None, task_started_at: float = 0
-    ) -> None:
-        self.info = activity.info()
-        self.limits, self._task_started_at = limits, task_started_at
-        self.state = RetryState.of(self.info.heartbeat_details or [local_state or {}])
+    def __init__(self, limits: Limits, argument: dict[str, Any]) -> None:
+        self.info, self.limits = activity.info(), limits
+        if wanted := argument.get("wanted"):
+            self._wanted = Wanted.model_validate(wanted)
+        self.state = RetryState.of(self.info.heartbeat_details or [argument.get("state") or {}])
         self._waited_at = time.monotonic()
 
     @staticmethod
@@ -127,19 +136,26 @@ class Attempt:
     def is_new(self) -> bool:
         """Whether Temporal began it a moment ago. A clock that differs from the server's errs towards no."""
         if self.info.is_local:
-            return abs(time.time() - self._task_started_at) < _LOCAL_NEW_FOR_SECONDS
-        return abs(datetime.now(UTC) - self.info.started_time) < _NEW_FOR and not self._is_scheduled_late
-
-    @property
-    def _is_scheduled_late(self) -> bool:
-        """Whether local activities held its workflow up for long, during which that heard of no cancellation."""
-        since = self._task_started_at
-        return bool(since) and self.info.scheduled_time.timestamp() - since >= _LOCAL_NEW_FOR_SECONDS
+            return self._wanted is not None and abs(time.time() - self._wanted.at) < _LOCAL_NEW_FOR_SECONDS
+        return abs(time.time() - self.info.started_time.timestamp()) < _NEW_FOR_SECONDS
 
     def require_activity(self) -> None:
         """Have a local activity scheduled again as an ordinary one, which can wait and can ask Temporal."""
         if self.info.is_local:
             raise NeedsActivity
+
+    async def require_wanted(self) -> None:
+        """Raise if the Loop has ended or been cancelled since the word on which this call was scheduled."""
+        wanted = self._wanted
+        if self.info.is_local:
+            if not self.is_new():
+                raise NeedsActivity
+        elif wanted is not None and abs(time.time() - wanted.at) >= _NEW_FOR_SECONDS:
+            with _asking_temporal():
+                run = activity.client().get_workflow_handle(wanted.workflow_id, run_id=wanted.run_id)
+                found = await run.describe(rpc_timeout=_RPC_TIMEOUT)
+            if found.close_time or found.raw_description.workflow_extended_info.cancel_requested:
+                raise DittoError("NOT_SENT", "The task's run has ended or been cancelled.")
 
     async def confirm(self) -> None:
         """Raise unless Temporal still waits for this attempt.
@@ -148,22 +164,9 @@ class Attempt:
         tell it so only some seconds later.
         """
         self.require_activity()
-        client, info = activity.client(), self.info
-        handle = client.get_async_activity_handle(task_token=info.task_token)
-        try:
+        handle = activity.client().get_async_activity_handle(task_token=self.info.task_token)
+        with _asking_temporal():
             await handle.heartbeat(*self._details(), rpc_timeout=_RPC_TIMEOUT)
-            if self._is_scheduled_late and info.attempt == 1:  # By the next, the workflow has heard.
-                run = client.get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id)
-                described = await run.describe(rpc_timeout=_RPC_TIMEOUT)
-                if described.raw_description.workflow_extended_info.cancel_requested:
-                    raise attempt_ended()
-        except (AsyncActivityCancelledError, RPCError) as error:
-            if isinstance(error, RPCError) and error.status != RPCStatusCode.NOT_FOUND:
-                message = (
-                    f"Temporal did not confirm the attempt ({error.status.name}), so it went no further."
-                )
-                raise DittoError("TEMPORAL_ERROR", message, retryable=True) from None
-            raise attempt_ended() from None
 
     async def finish(self, work: Coroutine[Any, Any, T], drain_seconds: float | None) -> T:
         """Await work that must not be wasted, even after Temporal has given this attempt up.

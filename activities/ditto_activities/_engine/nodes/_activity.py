@@ -68,8 +68,7 @@ def _define(name: str, settings: Settings, open_services: OpenServices) -> Calla
     @activity.defn(name=name)
     async def run(argument: dict[str, Any]) -> Any:
         step = Step.model_validate(argument["step"], extra="ignore")
-        limits = Limits.of(name, step.policy, settings)
-        attempt = Attempt(limits, argument.get("state"), argument.get("task_started_at", 0))
+        attempt = Attempt(Limits.of(name, step.policy, settings), argument)
         try:
             with attempt.running():
                 result = await serve(step, argument["request"], attempt)

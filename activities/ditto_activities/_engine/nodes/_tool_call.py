@@ -145,6 +145,7 @@ class Call(Calling):
             if _is_bookkeeping(tool) and tool.controller_only:  # Its own types check what the engine wrote.
                 arguments = await given_arguments(self.request, self.artifacts)
                 return self.result(await self._read(tool, arguments), None)
+            await self.attempt.require_wanted()
             call = await self._checked(tool)
             self.gating = gates = self.gating_for(tool, self.context)
             if gates.gates:

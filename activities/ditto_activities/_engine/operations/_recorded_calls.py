@@ -20,7 +20,8 @@ _ENDINGS = [
 ]
 _BEFORE_SENDING = (
     *("DUPLICATE_KEY", "INVALID_GATE", "INVALID_INPUT", "INVALID_TOOL", "MCP_SERVER_NOT_FOUND", "NOT_FOUND"),
-    *("NOT_SAVED", "NO_INVERSE", "RECEIPT_CONFLICT", "TOOL_NOT_FOUND", "WORKER_TOO_OLD", "WRONG_STORE"),
+    *("NOT_SAVED", "NOT_SENT", "NO_INVERSE", "RECEIPT_CONFLICT", "TOOL_NOT_FOUND", "WORKER_TOO_OLD"),
+    "WRONG_STORE",
 )
 """The engine fails a call with these only before it claims a receipt."""
 

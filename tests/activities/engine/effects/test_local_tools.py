@@ -1,15 +1,16 @@
 """`@tool(local=True)`: where it runs, what it refuses, and how late it can still send."""
 
 import asyncio
+from itertools import product
 
 import pytest
 
 from ditto_activities import WorkerPlugin
 from ditto_activities._engine._attempts import _LOCAL_NEW_FOR_SECONDS
 from ditto_dev import replay, save_histories
-from ditto_runtime import DittoError, ToolContext, tool
-from tests.activities.engine.effects.bank import COMPONENTS, KINDS, LOCAL, Payment, asks_the_bank
-from tests.activities.engine.effects.plans import Call, Calls, start
+from ditto_runtime import DittoError, tool
+from tests.activities.engine.effects.bank import COMPONENTS, KINDS, LOCAL, asks_the_bank
+from tests.activities.engine.effects.plans import Call, Calls, each, start
 from tests.activities.engine.effects.restored import Local
 from tests.support import until
 
@@ -77,31 +78,43 @@ async def test_a_graphs_local_call_that_meets_a_gate_becomes_an_activity(serve, 
     assert len(account.payments) == 1
 
 
-@pytest.mark.parametrize("ending", ["none", "terminate", "cancel"])
-async def test_no_call_starts_later_than_the_window_after_its_task_has_ended(serve, bank, ending):
-    reached, held = asyncio.Event(), bank.account("stall")
-    account = bank.account()
+async def workflow_tasks(handle):
+    events = (await handle.workflow.fetch_history()).events
+    return sum(each.HasField("workflow_task_started_event_attributes") for each in events)
 
-    @tool("pay", local=True, business_key=lambda _: reached.set())
-    async def pay(payment: Payment, context: ToolContext) -> str:
-        return await LOCAL[-1].function(payment, context)
 
-    async with serve(LOCAL, pay) as ditto:
-        handle = await start(ditto, held.call("read"), account.call("pay"))
+async def test_no_call_starts_later_than_the_window_after_its_task_has_ended(serve, bank):
+    """The call before it is slow. If it outlasts a workflow task, Temporal renews that task."""
+
+    async def case(ending, tool, outlasts):
+        held, account = bank.account("stall"), bank.account()
+        handle = await start(ditto, held.call("read"), account.call(tool))
         await until(lambda: held.requests)
-        if ending != "none":
+        begun = await workflow_tasks(handle)
+
+        async def is_renewed():
+            return await workflow_tasks(handle) > begun
+
+        if outlasts:
+            await until(is_renewed)
+        if ending:
             await getattr(handle.workflow, ending)()
         await asyncio.sleep(_LOCAL_NEW_FOR_SECONDS)
         held.release.set()
-        if ending == "none":
-            await handle.result()
-            assert await ordinary_calls(handle) == ["pay"]
-        elif ending == "terminate":
-            await reached.wait()
-        else:
-            with pytest.raises(DittoError, match="cancelled"):
+        if ending:
+            ended.append(account)
+            with pytest.raises(DittoError, match=r"cancelled|terminated"):
                 await handle.result()
-    assert len(account.payments) == (ending == "none")
+        else:
+            await handle.result()
+            assert (await ordinary_calls(handle))[-1:] == [tool]
+            assert len(account.requests) == 1
+
+    ended, ordinary = [], tool("ordinary")(LOCAL[-1].function)
+    async with serve(LOCAL, ordinary) as ditto:
+        await each(case, product(["", "terminate", "cancel"], ["once", "read", "ordinary"], [False, True]))
+        await asyncio.sleep(1)  # A terminated task's worker goes on by itself.
+    assert [account.requests for account in ended] == [[]] * 12
 
 
 async def test_a_started_effect_outlasts_a_cancellation(serve, bank, tenant):
