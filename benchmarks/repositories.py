@@ -21,7 +21,7 @@ from pathlib import Path
 from unittest import mock
 
 from ditto_activities import Settings, export_files, store_source
-from ditto_activities._sandbox import Sandbox
+from ditto_activities._sandbox._runner import Sandbox
 from ditto_dev import embedded
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import MODES, Request

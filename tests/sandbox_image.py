@@ -16,7 +16,8 @@ from pathlib import Path
 import docker
 import pytest
 
-from ditto_activities._sandbox import Sandbox, SandboxSettings
+from ditto_activities._engine._sandbox_settings import SandboxSettings
+from ditto_activities._sandbox._runner import Sandbox
 from tests.support import require
 
 BASE_IMAGE = "ditto-test-base:bookworm"

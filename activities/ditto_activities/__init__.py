@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from ._plugin import WorkerPlugin
     from ._publishing._export import export_files
     from ._publishing._findings import ReportVerification
-    from ._sandbox import SandboxRun
     from ._sandbox._access import run_in_sandbox
+    from ._sandbox._result import SandboxRun
 else:
     __getattr__, __dir__ = lazy_names(__name__)
 

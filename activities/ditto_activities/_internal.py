@@ -48,8 +48,8 @@ if TYPE_CHECKING:
     from ._publishing._findings import counted
     from ._publishing._transcript_page import transcript_page
     from ._publishing._verify import verify_folder
-    from ._sandbox import Sandbox
     from ._sandbox._access import new_sandbox
+    from ._sandbox._runner import Sandbox
     from ._workers import Queue, new_worker, run_queues
 else:
     __getattr__, __dir__ = lazy_names(__name__)

@@ -19,7 +19,8 @@ from .effects._registry import Registry
 from .events._publisher import Publisher
 from .mcp._connections import Connections
 from .mcp._tool import RemoteTool
-from .models import Model, Models
+from .models._messages import Model
+from .models._models import Models
 from .stores._bundle import Stores
 
 T = TypeVar("T")

@@ -12,7 +12,8 @@ import docker
 import psutil
 import pytest
 
-from ditto_activities._sandbox import Sandbox, SandboxSettings
+from ditto_activities._engine._sandbox_settings import SandboxSettings
+from ditto_activities._sandbox._runner import Sandbox
 from ditto_runtime import DittoError
 from tests.sandbox_image import build_sandbox_image, docker_client
 from tests.support import until
@@ -198,7 +199,8 @@ async def test_cancellation_leaves_nothing(python, mark):
 
 OWNER = """
 import asyncio, os
-from ditto_activities._sandbox import Sandbox, SandboxSettings
+from ditto_activities._sandbox._runner import Sandbox
+from ditto_activities._engine._sandbox_settings import SandboxSettings
 sandbox = Sandbox(SandboxSettings.model_validate_json(os.environ["SETTINGS"]))
 asyncio.run(sandbox.run(["python", "-c", "import time; time.sleep(1000)", os.environ["MARK"]]))
 """

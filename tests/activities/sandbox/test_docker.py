@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 
-from ditto_activities._sandbox import Sandbox, SandboxSettings, _owners
+from ditto_activities._engine._sandbox_settings import SandboxSettings
+from ditto_activities._sandbox import _owners
+from ditto_activities._sandbox._runner import Sandbox
 from ditto_runtime import DittoError
 from tests.sandbox_image import BASE_IMAGE, build_sandbox_image, docker_client
 from tests.support import require

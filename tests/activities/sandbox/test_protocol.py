@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ditto_activities._sandbox import Sandbox
 from ditto_activities._sandbox._archives import pack, unpack
 from ditto_activities._sandbox._job import Job
 from ditto_activities._sandbox._protocols import STDOUT
+from ditto_activities._sandbox._runner import Sandbox
 from ditto_activities._sandbox._transcript import Transcript
 from ditto_runtime import DittoError
 

@@ -2,7 +2,7 @@
 
 from . import _graphs as graphs
 from . import _session_stages as session_stages
-from ._attachments import MAX_ATTACHMENT_BYTES, MAX_ATTACHMENTS
+from ._attachments import MAX_ATTACHMENT_BYTES
 from ._bundled import SessionLoop
 from ._contracts import CLOSE, OPEN, Closed, Closing, Opened, Opening
 from ._delegation import REPORT, Reporting, report

@@ -6,8 +6,7 @@ from ditto_runtime import Builder, Loop, Ref, Task, graph
 
 from .._stages import deliver, delivery
 from ..agent import CHECKPOINTS, Agent, Budget
-from ._claim import JobClaim
-from ._contracts import AUTHORIZE, PUBLISH, REPORT, VERIFY, Findings, Verified
+from ._contracts import AUTHORIZE, PUBLISH, REPORT, VERIFY, Findings, JobClaim, Verified
 from ._prompt import SYSTEM, briefing
 from ._report import Counts, JobResult
 from ._request import JobRequest, offered_tools

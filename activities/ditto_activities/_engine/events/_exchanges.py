@@ -10,9 +10,9 @@ from ditto_runtime import DittoError, MemoryDraft, Usage, digest
 from ditto_runtime._internal import Envelope, Step
 
 from .._redaction import describe
-from ..models import ModelReply, ModelRequest
 from ..models._bad_replies import BadReply
 from ..models._json import mend
+from ..models._messages import ModelReply, ModelRequest
 from ..models._sends import Send, watching
 from ..stores._bundle import Stores
 from ..stores._memos import Memos

@@ -14,7 +14,7 @@ from ditto_runtime._internal import Part, Step
 
 from .._parts import by_reference
 from .._settings import Settings
-from ..models import ModelReply
+from ..models._messages import ModelReply
 from ..stores._bundle import Stores
 from ..stores._memos import engine_tenant
 from ._exchanges import Exchanges

@@ -11,7 +11,6 @@ from . import _anthropic, _openai, _responses
 from ._dialect import Api, Dialect
 from ._endpoint import Endpoint
 from ._messages import ModelRequest
-from ._offer import Offer
 from ._reasoning import sendable
 
 FORMATS: dict[Api, ModuleType] = {"chat": _openai, "responses": _responses, "messages": _anthropic}
@@ -20,12 +19,6 @@ _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _LEAST_THINKING_TOKENS = 1024
 UNLIMITED_ANSWER_TOKENS = 16_384
 """What is reserved for a request that sets no limit."""
-
-
-def write_body(endpoint: Endpoint, request: ModelRequest) -> dict[str, Any]:
-    """Give the body that a server gets for a request, before it has refused anything."""
-    offered = Offer(request, endpoint.profile.provider).request
-    return write_in(Dialect.expected_of(endpoint, offered), endpoint, offered)
 
 
 def write_in(dialect: Dialect, endpoint: Endpoint, request: ModelRequest) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from ..effects._superseding import Editions, fork_marker
 from ..events._calls import call_event
 from ..events._publisher import LiveReply
 from ..forks._fork import Fork
-from ..models import ModelReply
 from ..models._bad_replies import BadReply, streak_digest
+from ..models._messages import ModelReply
 from ..models._meter import CappedReply
 from ..stores._memos import Memos
 from . import _transcripts as transcripts

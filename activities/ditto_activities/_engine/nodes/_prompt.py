@@ -11,7 +11,7 @@ from .._parts import is_file
 from .._services import Services
 from ..events._pieces import Embedded
 from ..events._publisher import LiveReply
-from ..models import ModelReply, ModelRequest
+from ..models._messages import ModelReply, ModelRequest
 from ._attachments import Attachments
 
 

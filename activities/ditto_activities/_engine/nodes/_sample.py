@@ -11,8 +11,8 @@ from .._parts import by_reference, check_answer_size
 from .._services import Services
 from ..events._publisher import LiveReply
 from ..forks._fork import Fork
-from ..models import ModelReply
 from ..models._bad_replies import BadReply, Rejection
+from ..models._messages import ModelReply
 from ..stores._memos import Memos
 from ._prompt import PromptBuilder
 

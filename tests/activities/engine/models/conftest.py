@@ -1,7 +1,7 @@
 import pytest
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import Models
+from ditto_activities._engine.models._models import Models
 from ditto_dev._scripted import ScriptedModel
 from tests.activities.engine.models.wire import KEY, isolate
 

@@ -4,7 +4,7 @@ import json
 from contextlib import asynccontextmanager
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import Models
+from ditto_activities._engine.models._models import Models
 from ditto_dev._json_server import JsonServer, Response
 
 PROFILES = {"chat": {}, "responses": {"api": "responses"}, "anthropic": {"provider": "anthropic"}}

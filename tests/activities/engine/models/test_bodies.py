@@ -9,9 +9,11 @@ from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import ModelRequest
-from ditto_activities._engine.models._bodies import FORMATS, greatest_output, write_body
+from ditto_activities._engine.models._bodies import FORMATS, greatest_output, write_in
+from ditto_activities._engine.models._dialect import Dialect
 from ditto_activities._engine.models._endpoint import find_endpoint
+from ditto_activities._engine.models._messages import ModelRequest
+from ditto_activities._engine.models._offer import Offer
 from ditto_runtime import Artifact, Generation, Message, ToolCall
 from tests.activities.engine.models.streams import said
 from tests.activities.engine.models.wire import HELLO, KEY, LOOKUP, ask
@@ -41,6 +43,12 @@ REPLIES = {
 class Answer(BaseModel):
     total: int
     note: str | None = None
+
+
+def write_body(endpoint, request):
+    """Give the body that a server gets for a request, before it has refused anything."""
+    offered = Offer(request, endpoint.profile.provider).request
+    return write_in(Dialect.expected_of(endpoint, offered), endpoint, offered)
 
 
 def endpoint(**profile):

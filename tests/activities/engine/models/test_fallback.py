@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from ditto_activities import ModelReply, Settings
-from ditto_activities._engine.models import Models
+from ditto_activities._engine.models._models import Models
 from ditto_dev import ScriptedReply
 from ditto_runtime import DittoError, Usage
 from tests.activities.engine.models.wire import ask, failure, refuse

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import Models
+from ditto_activities._engine.models._models import Models
 from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import DittoError
 from tests.activities.engine.models.wire import KEY, ask, claude, completion, failure, refuse

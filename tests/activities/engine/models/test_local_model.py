@@ -5,7 +5,8 @@ import pytest
 from pydantic import BaseModel
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import ModelRequest, Models
+from ditto_activities._engine.models._messages import ModelRequest
+from ditto_activities._engine.models._models import Models
 from ditto_runtime import Generation, Message, ToolCall, ToolSchema
 from tests.activities.engine.models.streams import PROFILES, Heard
 from tests.activities.engine.models.wire import LOOKUP, failure

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ditto_activities import ModelProfile, ModelRequest, Settings
-from ditto_activities._engine.models import Models, _prices
+from ditto_activities._engine.models import _prices
 from ditto_activities._engine.models._bounds import PromptBounds
 from ditto_activities._engine.models._meter import _Quote
+from ditto_activities._engine.models._models import Models
 from ditto_activities._engine.models._prices import find_tariff, with_window
 from ditto_dev import ScriptedReply
 from ditto_runtime import Message, Spent, Usage

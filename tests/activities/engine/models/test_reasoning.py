@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from ditto_activities._engine.models import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import Message, ToolCall, digest
 from tests.activities.engine.models.streams import said

@@ -14,10 +14,10 @@ import httpx2
 import pytest
 from genai_prices import extract_usage
 
-from ditto_activities._engine.models import ModelRequest
 from ditto_activities._engine.models._bad_replies import Rejection
 from ditto_activities._engine.models._endpoint import find_endpoint
 from ditto_activities._engine.models._http_model import HttpModel
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_dev._json_server import Response
 from ditto_runtime import DittoError
 from tests.activities.engine.models.streams import PROFILES, Heard, serving

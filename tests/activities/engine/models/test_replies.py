@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ditto_activities._engine.models import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import Artifact, Message, ToolCall, Usage
 from tests.activities.engine.models.wire import HELLO, KEY, LOOKUP, ask, claude, completion

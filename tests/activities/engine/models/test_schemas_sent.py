@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 
 from ditto_activities._engine._json_schema import Schema
-from ditto_activities._engine.models import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_activities._engine.models._offer import Offer
 from ditto_activities._engine.models._portable import portable
 from ditto_activities._engine.models._strict_modes import ANTHROPIC, OPENAI

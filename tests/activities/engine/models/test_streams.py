@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ditto_activities._engine.models import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_activities._engine.models._thinking import ThinkTags, without_thought
 from ditto_dev._json_server import Response
 from tests.activities.engine.models.streams import PROFILES, Heard, chunk, event, serving, stream_of

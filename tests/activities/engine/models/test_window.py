@@ -3,8 +3,9 @@
 import pytest
 
 from ditto_activities._engine._settings import Settings
-from ditto_activities._engine.models import ModelRequest, Models
 from ditto_activities._engine.models._faults import read_fault
+from ditto_activities._engine.models._messages import ModelRequest
+from ditto_activities._engine.models._models import Models
 from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import Message
 from tests.activities.engine.models.wire import HELLO, failure, refuse

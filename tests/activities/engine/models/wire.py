@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ditto_activities._engine.models import ModelRequest
+from ditto_activities._engine.models._messages import ModelRequest
 from ditto_dev._scripted import ScriptedReply
 from ditto_runtime import DittoError, Generation, Message, ToolSchema
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ditto_activities._sandbox import Sandbox, _owners
+from ditto_activities._sandbox import _owners
+from ditto_activities._sandbox._runner import Sandbox
 from ditto_runtime import DittoError
 from ditto_workflows.analysis import MODES
 from tests.activities.families.analysis.code.repository.projects import write

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ditto_activities._families.analysis.code.repository._command import prepare_test_command
 from ditto_activities._families.analysis.code.repository._verdict import read_test_run
-from ditto_activities._sandbox import Sandbox
+from ditto_activities._sandbox._runner import Sandbox
 from tests.activities.families.analysis.code.repository.projects import write
 
 FOLDER = Path(__file__).with_name("reports")
