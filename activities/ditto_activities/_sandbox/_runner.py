@@ -97,7 +97,12 @@ class Sandbox:
         """Remove our containers whose owner is dead or whose deadline has passed, and return how many."""
         if self.settings.engine == "bubblewrap":
             return 0
-        return await in_own_thread(self._reap)
+        # Not through `_engine`: a worker that never runs code must not fetch bubblewrap just to tidy up.
+        try:
+            engine = self._chosen or await in_own_thread(self._docker)
+        except DittoError:
+            return 0
+        return await in_own_thread(engine.reap)
 
     def _prepare(self, image: str | None, cancelled: threading.Event) -> tuple[Engine, dict[str, Any]]:
         """With `auto`, a Docker that cannot build the default image is as good as none. A named image never yields."""
@@ -114,14 +119,6 @@ class Sandbox:
                 _log.warning("Code runs in bubblewrap, not in Docker. %s", error.message)
         reason = {"reason": "Docker could not build the default image."}
         return self._fallback, self._fallback.prepare(None, cancelled) | reason
-
-    def _reap(self) -> int:
-        # Not through `_engine`: a worker that never runs code must not fetch bubblewrap just to tidy up.
-        try:
-            engine = self._chosen or self._docker()
-        except DittoError:
-            return 0
-        return engine.reap()
 
     def _limits(self) -> dict[str, Any]:
         return self.settings.model_dump(exclude={"engine", "image", "base_image", "setup"})

@@ -4,15 +4,12 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError
-from temporalio.client import (
-    WorkflowQueryFailedError,
-    WorkflowQueryRejectedError,
-)
+from temporalio.client import WorkflowQueryFailedError, WorkflowQueryRejectedError
 from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError
 
 from ditto_runtime import Ditto, DittoError, digest
+from ditto_runtime._internal import validating
 
 from .._updates import Sender
 from ._application import Application
@@ -47,10 +44,8 @@ class Conversation:
         self.id = id
         self._application, self._handle = application, ditto.task(id)
         options = {"model": model, "layout": layout, "user_context": user_context or {}}
-        try:
+        with validating():
             self._task = application._task(id=id, tenant=ditto.tenant, input=setup or {}, **options)
-        except ValidationError as error:
-            raise DittoError.of(error) from None
         self._sender = Sender(ditto, application.run, self._task, conflict(id))
 
     async def send(
@@ -108,12 +103,10 @@ class Conversation:
         return await self._update(RESUME, self._command(Resume))
 
     def _command(self, kind: type[CommandT], **fields: Any) -> CommandT:
-        try:
+        with validating():
             return kind.model_validate(
                 {"wait": False, "pin": self._application._pin(self._task.input)} | fields
             )
-        except ValidationError as error:
-            raise DittoError.of(error) from None
 
     async def _answering(self, revision: int | None, token: str | None) -> dict[str, Any]:
         if revision is not None:

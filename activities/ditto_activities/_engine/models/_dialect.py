@@ -79,12 +79,10 @@ class Dialect:
         tokens = request.generation.max_tokens or (_ANTHROPIC_TOKENS if is_required else None)
         if self.unlimited and not is_required:
             return None
-        if tokens is None:
-            return request.output_ceiling and min(
-                request.output_ceiling, self.token_cap or request.output_ceiling
-            )
-        if self.reasons:
+        if tokens and self.reasons:
             tokens += REASONING_TOKENS
+        if not (tokens := tokens or request.output_ceiling):
+            return tokens
         return min(tokens, self.token_cap or tokens, request.output_ceiling or tokens)
 
 

@@ -76,10 +76,8 @@ def find_endpoint(settings: Settings, name: str | None) -> Endpoint:
     if profile.api_key_env:
         variable, key = profile.api_key_env, environment().get(profile.api_key_env, "")
     elif url == default_url or _is_vendor(profile.provider, url):
-        variable, key = (
-            f"{profile.provider.upper()}_API_KEY",
-            shared_key.get_secret_value() if shared_key else "",
-        )
+        variable = f"{profile.provider.upper()}_API_KEY"
+        key = shared_key.get_secret_value() if shared_key else ""
     else:  # One vendor's key never goes to a server that a profile names.
         variable, key = "the variable that the profile names in `api_key_env`", ""
     endpoint = Endpoint(

@@ -37,6 +37,7 @@ class Fold:
 
     def __init__(self, emit: Callable[[Kind, str], None]) -> None:
         self._emit = emit
+        self._body: Json = {}
         self.begun = False
         """The model has written something."""
         self.complete = False
@@ -62,7 +63,6 @@ def split_content(content: Any) -> tuple[str, str]:
 class ChatFold(Fold):
     def __init__(self, emit: Callable[[Kind, str], None]) -> None:
         super().__init__(emit)
-        self._body: Json = {}
         self._choice: Json = {}
         self._message: Json = {}
         self._calls: list[Json] = []
@@ -143,7 +143,6 @@ def _begins_anew(call: Json, arguments: Any) -> bool:
 class MessagesFold(Fold):
     def __init__(self, emit: Callable[[Kind, str], None]) -> None:
         super().__init__(emit)
-        self._body: Json = {}
         self._blocks: defaultdict[int, Json] = defaultdict(dict)
 
     def add(self, event: Json) -> None:
@@ -188,7 +187,6 @@ class ResponsesFold(Fold):
 
     def __init__(self, emit: Callable[[Kind, str], None]) -> None:
         super().__init__(emit)
-        self._body: Json = {}
         self._items: list[Json] = []
 
     def add(self, event: Json) -> None:

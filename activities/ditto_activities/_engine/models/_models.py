@@ -68,9 +68,8 @@ class Models:
         `on_fallback` is told when the pieces so far belong to a model that has been given up.
         """
         if (name or self._settings.model) not in self._named:
-            await asyncio.to_thread(
-                self.chain, name
-            )  # Loading the price table would hold up other activities.
+            # Loading the price table would hold up other activities.
+            await asyncio.to_thread(self.chain, name)
         chain = self.chain(name)
         ask: Callable[[NamedModel, ModelRequest], Awaitable[ModelReply]] = NamedModel.complete
         if step is not None and self._meter is not None:

@@ -1,6 +1,7 @@
 """Asking for JSON of a given schema, and mapping the reply back to that schema."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import pydantic_core
@@ -123,11 +124,9 @@ def bare_json(text: str, schema: Schema) -> str:
         return text
     fitting = [pair for pair in found if _fits(pair[1], schema, schema)] if len(found) > 1 else found
     source, value = fitting[-1] if fitting else max(found, key=lambda pair: len(pair[0]))
-    try:
+    with suppress(ValueError):
         if pydantic_core.from_json(source) == value:
             return source  # Keeps every digit of a long decimal.
-    except ValueError:
-        pass
     return dump(value)
 
 

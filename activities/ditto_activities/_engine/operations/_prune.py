@@ -89,26 +89,21 @@ class _Pruner:
             trees.setdefault(roots[task.id], []).append(task)
         for tree in reversed(trees.values()):  # A fork is decided before its parent.
             await self._prune(tree)
-        places = {
-            task.id: place for place, task in enumerate(task for tree in trees.values() for task in tree)
-        }
-        self.done.tasks.sort(key=places.__getitem__)
+        gone = set(self.done.tasks)
+        self.done.tasks = [task.id for tree in trees.values() for task in tree if task.id in gone]
         await self._sweep()
         await self._prune_activities()
         return self.done
 
     async def _prune_activities(self) -> None:
         """Workflows with plain activities are listed among the tasks, by their workflow IDs."""
-        done, pruned = self.done, []
+        done = self.done
         pruner = ActivityPruner(
             self.client, self.namespace, self.stores._database, done.tenant, self.cutoff, self.dry_run
         )
-        async for id, reason in pruner.run():
-            if reason is None:
-                pruned.append(id)
-            else:
-                done.kept[id] = reason
-        done.tasks = list(dict.fromkeys([*done.tasks, *pruned]))
+        outcomes = [each async for each in pruner.run()]
+        done.kept |= {id: reason for id, reason in outcomes if reason}
+        done.tasks = list(dict.fromkeys([*done.tasks, *(id for id, reason in outcomes if not reason)]))
 
     async def _prune(self, tree: list[_Task]) -> None:
         """A tree goes whole or stays, since a re-run of its root goes through every child."""

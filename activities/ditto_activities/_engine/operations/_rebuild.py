@@ -151,22 +151,21 @@ class _Scan:
 
     def note(self, what: str, error: Exception) -> None:
         if isinstance(error, NeedsTool):
-            self.problems[
-                f"Calls to {error} cannot be judged without its code. Name its file with --load."
-            ] = None
+            problem = f"Calls to {error} cannot be judged without its code. Name its file with --load."
         else:
             why = error.message if isinstance(error, DittoError) else describe(error)
-            self.problems[f"{what} cannot be read: {why}"] = None
+            problem = f"{what} cannot be read: {why}"
+        self.problems[problem] = None
 
     async def _read(self, run: WorkflowExecution) -> None:
         async for call in recorded_calls(self.client, run):
             recorded = RecordedReceipt(call, self.tools.get(call.request.call.name) if call.request else None)
             if self.tenant not in (None, recorded.fields.get("tenant")):
                 continue
+            if self.outcomes_only and not call.dispatched:
+                continue
             try:
-                name = (
-                    None if self.outcomes_only and not call.dispatched else await recorded.name(self.stores)
-                )
+                name = await recorded.name(self.stores)
             except Exception as error:
                 self.note(f"A call in {run.id}", error)
                 continue

@@ -123,9 +123,6 @@ class FunctionCall(Tool):
 
 def _ends_retries(error: Exception) -> bool:
     policy = activity.info().retry_policy
-    is_listed = policy is not None and _type_of(error) in (policy.non_retryable_error_types or ())
+    kind = error.type if isinstance(error, ApplicationError) else type(error).__name__
+    is_listed = policy is not None and kind in (policy.non_retryable_error_types or ())
     return is_listed or (isinstance(error, ApplicationError) and error.non_retryable)
-
-
-def _type_of(error: Exception) -> str | None:
-    return error.type if isinstance(error, ApplicationError) else type(error).__name__

@@ -65,11 +65,8 @@ class Runs:
         """Give the activities that the run still waits for, by ID. A closed run waits for none."""
         handle = self.client.get_workflow_handle(str(info.workflow_id), run_id=info.workflow_run_id)
         run = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
-        return (
-            {}
-            if run.close_time
-            else {each.activity_id: each for each in run.raw_description.pending_activities}
-        )
+        pending = () if run.close_time else run.raw_description.pending_activities
+        return {each.activity_id: each for each in pending}
 
     async def _read(self, workflow_id: str, run_id: str) -> Run:
         if (origin := await origin_of(self.client, workflow_id, run_id)) == run_id:

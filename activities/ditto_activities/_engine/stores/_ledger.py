@@ -234,15 +234,7 @@ async def _add(transaction: Transaction, step: Step, model: str, day: str, entry
     )
 
 
-def _spending(group: dict[Group, str], total: Entry) -> Spending:
-    return Spending(
-        tenant=group.get("tenant"),
-        model=group.get("model"),
-        task=group.get("task"),
-        calls=total.calls,
-        unanswered=total.unanswered,
-        input_tokens=total.input_tokens,
-        output_tokens=total.output_tokens,
-        cost=None if total.unpriced else total.amount / NANO,
-        known_cost=total.amount / NANO,
-    )
+def _spending(group: dict[str, str], total: Entry) -> Spending:
+    known = total.amount / NANO
+    costs = {"cost": None if total.unpriced else known, "known_cost": known}
+    return Spending.model_validate({**group, **total._asdict(), **costs}, extra="ignore")

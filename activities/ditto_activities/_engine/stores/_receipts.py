@@ -224,10 +224,8 @@ class Receipts:
 
     async def _settle_absent(self, seen: Receipt, result: Settled) -> None:
         """Record that an unknown effect did not happen, unless it has been sent again since it was `seen`."""
-        values, where = (
-            [result.model_dump_json(exclude_defaults=True)],
-            f"fence = {seen.fence} AND {self._open}",
-        )
+        values = [result.model_dump_json(exclude_defaults=True)]
+        where = f"fence = {seen.fence} AND {self._open}"
         await self._update("state = 'failed', result = ?", values, seen.key, where)
 
     async def _mark_unknown(

@@ -105,6 +105,9 @@ class StepReader:
         *refused, last = exchange.sent
         reply = Reply.model_validate(exchange.reply) if exchange.reply is not None else None
         usages = [each.usage for each in (*exchange.sent, reply) if each and each.usage]
+        earlier = [
+            Refused(model=it.model, request=await self._request(it.body), error=it.error) for it in refused
+        ]
         step = ModelStep(
             task=self._task,
             **exchange.model_dump(include={"key", "at", "seconds", "error"}),
@@ -112,12 +115,7 @@ class StepReader:
             request=await self._request(last.body),
             reply=reply,
             usage=sum(usages, Usage()) if usages else None,
-            refused=tuple(
-                [
-                    Refused(model=each.model, request=await self._request(each.body), error=each.error)
-                    for each in refused
-                ]
-            ),
+            refused=tuple(earlier),
         )
         self._add_model(exchange.generation, step)
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, Literal
 
+from ditto_activities._engine.stores._memos import all_records
 from ditto_activities._publishing._export import update_folder
 from ditto_activities._publishing._manifest import Manifest, manifest, pretty
 from ditto_runtime import Artifacts, MemoryFilter, MemoryQuery, MemoryStore
@@ -24,13 +25,8 @@ async def read_archives(
     memory: MemoryStore, tenant: str, id: str, order_by: Literal["key", "-key"] = "key"
 ) -> AsyncIterator[Record]:
     query = MemoryQuery(filter=MemoryFilter(key_prefix=record_key(id, "archive/")), order_by=order_by)
-    while True:
-        page = await memory.query(tenant, query)
-        for record in page.items:
-            yield Record.model_validate(record.content)
-        if page.next_cursor is None:
-            return
-        query = query.model_copy(update={"cursor": page.next_cursor})
+    async for record in all_records(memory, tenant, query):
+        yield Record.model_validate(record.content)
 
 
 async def export_conversation(

@@ -111,9 +111,8 @@ async def store_release_source(path: Path, artifacts: Artifacts) -> ReleaseSourc
 @tool(PIN_SOURCE, effect="read", controller_only=True, fresh=True)
 async def pin_source(source: ReleaseSource, context: ToolContext) -> ReleaseSource:
     if source.sha256 and source.path and not os.path.lexists(context.cwd / source.path):
-        source = ReleaseSource(
-            sha256=source.sha256
-        )  # The file is on the client's host, so only its copy can be read.
+        # The file is on the client's host, so only its copy can be read.
+        source = ReleaseSource(sha256=source.sha256)
     data = await _current(source, context)
     facts = _parse(data, source.path or "The source")
     return ReleaseSource(
