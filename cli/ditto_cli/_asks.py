@@ -34,13 +34,8 @@ def describe_ask(approval: Approval, task_id: str, tenant: str, *, full: bool = 
 
 
 def describe_signoff(key: str, signoff: Signoff) -> str:
-    verb = (
-        "denied"
-        if signoff.verdict == "ask_denied"
-        else "edited and approved"
-        if signoff.edited
-        else "approved"
-    )
+    approved = "edited and approved" if signoff.edited else "approved"
+    verb = "denied" if signoff.verdict == "ask_denied" else approved
     who = f" by {signoff.by}" if signoff.by else ""
     when = time.strftime(" at %F %T %z", time.localtime(signoff.at)) if signoff.at else ""
     why = f": {signoff.reason}" if signoff.reason else "."

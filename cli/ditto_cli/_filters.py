@@ -15,16 +15,11 @@ _STATUSES = ("running", "completed", "stopped", "failed", "cancelled")
 _FILTERS = ("status", "workflow", "older_than", "newer_than", "error_code", "waiting", "unknown")
 
 
-class _Age(click.ParamType):  # type: ignore[type-arg]
-    name = "age"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
-        if not (found := re.fullmatch(r"([0-9]{1,6})([smhdw])", value)):
-            self.fail("write a whole number and s, m (minutes), h, d or w, such as 30d.", param, ctx)
-        return timedelta(**{_UNITS[found[2]]: int(found[1])})
-
-
-AGE = _Age()
+def age(text: str) -> timedelta:
+    """An option's type, whose name is what --help shows."""
+    if not (found := re.fullmatch(r"([0-9]{1,6})([smhdw])", text)):
+        raise click.BadParameter("write a whole number and s, m (minutes), h, d or w, such as 30d.")
+    return timedelta(**{_UNITS[found[2]]: int(found[1])})
 
 
 def filter_options(body: Body) -> Body:
@@ -32,8 +27,8 @@ def filter_options(body: Body) -> Body:
 
     @click.option("--status", type=click.Choice(_STATUSES), help="Only tasks with this status.")
     @click.option("--type", "workflow", metavar="TYPE", help="Only this workflow type, such as ditto.agent.")
-    @click.option("--older-than", type=AGE, help="Only those last started longer ago, such as 2h.")
-    @click.option("--newer-than", type=AGE, help="Only those last started since, such as 30m.")
+    @click.option("--older-than", type=age, help="Only those last started longer ago, such as 2h.")
+    @click.option("--newer-than", type=age, help="Only those last started since, such as 30m.")
     @click.option("--error", "error_code", metavar="CODE", help="Only those that failed with this code.")
     @functools.wraps(body)
     async def collect(out: Output, **arguments: Any) -> Payload | None:

@@ -52,16 +52,12 @@ def _module_name(path: Path) -> str:
         root, parts = root.parent, [root.name, *parts]
     _add_to_path(root)
     spec = None if any("." in part for part in parts) else importlib.util.find_spec(parts[0])
-    if not (spec and spec.origin and Path(spec.origin).resolve().is_relative_to(_top(root, parts).resolve())):
+    top = root / parts[0] if (root / parts[0] / "__init__.py").exists() else root / f"{parts[0]}.py"
+    if not (spec and spec.origin and Path(spec.origin).resolve().is_relative_to(top.resolve())):
         raise _failed(
             f"{path} cannot be imported as {parts[0]!r}: the name is taken or has a dot. Rename it."
         )
     return ".".join(parts)
-
-
-def _top(root: Path, parts: list[str]) -> Path:
-    package = root / parts[0]
-    return package if (package / "__init__.py").exists() else root / f"{parts[0]}.py"
 
 
 def _add_to_path(folder: Path) -> None:

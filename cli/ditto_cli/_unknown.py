@@ -31,13 +31,6 @@ _NOTE_CHARACTERS = 300
 _OTHER_STORES = "Give this command the workers' DITTO_DATABASE_URL or DITTO_HOME."
 
 
-def describe_unknown(receipt: Receipt, tenant: str) -> Line:
-    return [
-        (f"The outcome of {receipt.tool} is unknown: ", "bold yellow"),
-        f"{_why(receipt)}\n  {how_to_resolve(receipt.key, tenant)}",
-    ]
-
-
 def describe_hold(key: str, tenant: str) -> Line:
     return [
         ("The task is held until an unknown outcome is resolved.", "bold yellow"),
@@ -88,7 +81,8 @@ async def show_unknown(show: Callable[[Line], None], stores: Stores, tenant: str
     receipts = await stores.receipts(tenant)._of_tree(id)
     unknown = [each for each in receipts if each.state == "unknown"]
     for receipt in unknown[:_SHOWN]:
-        show(describe_unknown(receipt, tenant))
+        heading = (f"The outcome of {receipt.tool} is unknown: ", "bold yellow")
+        show([heading, f"{_why(receipt)}\n  {how_to_resolve(receipt.key, tenant)}"])
     if len(unknown) > _SHOWN:
         rest = dittoctl("receipts", id, "--unknown", tenant=tenant)
         show([(f"{len(unknown) - _SHOWN} more are unknown. See: {rest}", "yellow")])

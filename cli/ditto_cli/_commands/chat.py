@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
@@ -72,10 +72,9 @@ async def chat(
     mode: str | None,
     given: dict[str, Any] | None,
     max_repairs: int | None,
-    model: str | None,
-    layout: Literal["staged", "inline"],
     detach: bool,
     folder: Path | None,
+    **options: Any,
 ) -> Payload:
     """Turn a vague request into a checked one, in the conversation ID.
 
@@ -125,7 +124,7 @@ async def chat(
     setup = make_setup(application, fields)
     if not (app or opening or paths or "source" in given):
         out.note("This is the sample source, about Atlas. Name your own with --source, under a new ID.")
-    flags = TaskFlags(id=id, tenant=tenant, model=model, layout=layout, detach=detach)
+    flags = TaskFlags(id=id, tenant=tenant, detach=detach, **options)
     needs_model = interactive or message is not None
     async with task_session(
         out, flags, *modules, needs_model=needs_model, settings=watch_source(out, settings, setup)

@@ -25,16 +25,12 @@ async def list_tasks(out: Output, tenant: str, limit: int, filters: dict[str, An
     async with connected(out) as connection:
         tasks = [task async for task in Ditto(connection.client, tenant=tenant).tasks(limit, **filters)]
     unknown = await tenant_unknown(out, connection.settings, tenant) if tasks else None
-    listed = [dict(t) | {"unknown": None if unknown is None else unknown.get(t.task_id, [])} for t in tasks]
-    rows = [
-        [
-            t.task_id,
-            t.workflow,
-            _status(t.status, t.error_code, each["unknown"]),
-            f"{t.started_at.astimezone():%F %T}",
-        ]
-        for t, each in zip(tasks, listed, strict=True)
-    ]
+    listed, rows = [], []
+    for task in tasks:
+        keys = None if unknown is None else unknown.get(task.task_id, [])
+        listed.append(dict(task) | {"unknown": keys})
+        status = _status(task.status, task.error_code, keys)
+        rows.append([task.task_id, task.workflow, status, f"{task.started_at.astimezone():%F %T}"])
     out.table(
         ["Task", "Workflow", "Status", "Started"],
         rows,

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 import click
 
-from .._filters import AGE
+from .._filters import age
 from .._options import NAME, Payload, command
 from .._output import Output
 
 
 @command("prune")
-@click.option("--older-than", required=True, type=AGE, help="Since a task ended, such as 30d.")
+@click.option("--older-than", required=True, type=age, help="Since a task ended, such as 30d.")
 @click.option("--dry-run", is_flag=True, help="Say what would be removed, and change nothing.")
 @click.option("--tenant", type=NAME, help="Only this tenant. The default is all of them.")
 async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str | None) -> Payload:
@@ -24,13 +24,10 @@ async def prune(out: Output, older_than: timedelta, dry_run: bool, tenant: str |
     async with connected(out) as connection, await Stores.open(connection.settings) as stores:
         found = await prune_tasks(connection.client, stores, older_than, tenant=tenant, dry_run=dry_run)
     out.say("A dry run. This would be removed:" if dry_run else "Removed:")
-    out.table(
-        ["Tenant", "Tasks", "Memory records", "Artifacts", "Artifact bytes"],
-        [
-            [each.tenant, len(each.tasks), each.memories, each.artifacts, each.artifact_bytes]
-            for each in found
-        ],
-    )
+    rows = [
+        [each.tenant, len(each.tasks), each.memories, each.artifacts, each.artifact_bytes] for each in found
+    ]
+    out.table(["Tenant", "Tasks", "Memory records", "Artifacts", "Artifact bytes"], rows)
     for each in found:
         for task, reason in each.kept.items():
             out.say(f"Kept {each.tenant}/{task}: {reason}.")

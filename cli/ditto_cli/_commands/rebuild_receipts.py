@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import click
 
-from .._filters import AGE
+from .._filters import age
 from .._options import NAME, Payload, command, load_option
 from .._output import Output, dittoctl
 
 
 @command("rebuild-receipts")
 @click.option(
-    "--newer-than", type=AGE, help="Skip runs that ended longer ago, such as 2d. Reach back to the backup."
+    "--newer-than", type=age, help="Skip runs that ended longer ago, such as 2d. Reach back to the backup."
 )
 @click.option("--dry-run", is_flag=True, help="Say what is missing, and store nothing.")
 @click.option("--tenant", type=NAME, help="Only this tenant. The default is all of them.")

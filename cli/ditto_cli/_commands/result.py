@@ -42,12 +42,8 @@ async def _show(out: Output, task: "ExistingTask", stored_id: str, folder: Path 
     from .._families import presenters
     from .._results import show_any_result, showing_what_is_left
 
-    id, tenant, settings, known = (
-        task.handle.id,
-        task.tenant,
-        task.connection.settings,
-        presenters(task.modules),
-    )
+    id, tenant, settings = task.handle.id, task.tenant, task.connection.settings
+    known = presenters(task.modules)
     running = task.info.status == "running"
     if running and not task.served:
         out.say(f"Task {id} is unfinished and has no worker. {task.how_to_resume}")

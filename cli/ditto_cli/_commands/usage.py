@@ -63,10 +63,8 @@ async def usage(
         ],
         "No model calls are recorded.",
     )
-    known, is_whole = (
-        round(sum(row.known_cost for row in found), 9),
-        all(row.cost is not None for row in found),
-    )
+    known = round(sum(row.known_cost for row in found), 9)
+    is_whole = all(row.cost is not None for row in found)
     if len(found) > 1:
         out.say(f"Total: {shown(known, is_whole)}")
     return {"usage": found, "cost": known if is_whole else None, "known_cost": known}

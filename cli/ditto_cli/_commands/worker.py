@@ -78,13 +78,11 @@ async def worker(
     serve: tuple[str, ...],
     concurrency: dict[str, int],
     rate: dict[str, float],
-    deployment: str | None,
-    build_id: str | None,
-    versioning: str | None,
     drain_seconds: int,
     log_format: str,
     log_level: str,
     metrics: str | None,
+    **version: str | None,
 ) -> None:
     """Run a worker for your own Temporal. SIGTERM drains it."""
     from ditto_activities import Settings, WorkerPlugin
@@ -111,7 +109,7 @@ async def worker(
         if kind not in served:
             fix = f"Add --serve {kind}" if names[kind] else f"Set DITTO_{kind.upper()}_QUEUE on every worker"
             raise click.UsageError(f"This worker does not serve a {kind} queue. {fix}.")
-    options = _versioned(deployment, build_id, versioning)
+    options = _versioned(**version)
     if click.get_current_context().get_parameter_source("drain_seconds") is not ParameterSource.DEFAULT:
         options["graceful_shutdown_timeout"] = timedelta(seconds=drain_seconds)
     queues = [
@@ -134,16 +132,16 @@ async def worker(
             log.info("Stopping once running activities finish. Another signal stops at once.")
 
 
-def _versioned(deployment: str | None, build_id: str | None, behaviour: str | None) -> dict[str, Any]:
+def _versioned(deployment: str | None, build_id: str | None, versioning: str | None) -> dict[str, Any]:
     from temporalio.common import VersioningBehavior, WorkerDeploymentVersion
     from temporalio.worker import WorkerDeploymentConfig
 
-    if deployment is None and build_id is None and behaviour is None:
+    if deployment is None and build_id is None and versioning is None:
         return {}
     if not (deployment and build_id) or "." in deployment:
         raise click.UsageError(
             "Worker Versioning needs both --deployment, with no dot in it, and --build-id."
         )
-    default = VersioningBehavior.AUTO_UPGRADE if behaviour == "auto-upgrade" else VersioningBehavior.PINNED
+    default = VersioningBehavior.AUTO_UPGRADE if versioning == "auto-upgrade" else VersioningBehavior.PINNED
     version = WorkerDeploymentVersion(deployment, build_id)
     return {"deployment_config": WorkerDeploymentConfig(version, True, default)}

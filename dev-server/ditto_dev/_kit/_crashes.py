@@ -204,9 +204,8 @@ def _numbered(passed: Iterable[CrashPoint]) -> Iterable[CrashPoint]:
 
 
 def _differences(expected: _Run, run: _Run, point: CrashPoint) -> Iterable[str]:
-    if (
-        not run.crashed and not point.skip
-    ):  # A later time may be only a retry that the first run happened to need.
+    # A later time may be only a retry that the first run happened to need.
+    if not run.crashed and not point.skip:
         yield "this run never got there, so the workflow does not take the same steps each time."
     for effect, count in (run.effects - expected.effects).items():
         wanted = expected.effects[effect]

@@ -25,7 +25,8 @@ async def show_calls(session: Session, *, only_new: bool = False) -> None:
     watcher = _Watcher(session)
     await watcher.skip_ended_runs()
     if only_new:
-        await watcher.skip_calls()
+        with suppress(RPCError, WorkflowQueryFailedError):
+            await watcher.look(show=False)
     session.catch_up = watcher.catch_up
 
 
@@ -48,10 +49,6 @@ class _Watcher:
             self._first_run_id = earlier.raw_info.first_run_id
             self._run_id = earlier.run_id if earlier.status == WorkflowExecutionStatus.RUNNING else None
 
-    async def skip_calls(self) -> None:
-        with suppress(RPCError, WorkflowQueryFailedError):
-            await self.look(show=False)
-
     async def catch_up(self, progress: Progress) -> None:
         if self._may_have_news(progress):
             # A run in which no agent has begun does not know the query.
@@ -72,9 +69,8 @@ class _Watcher:
     async def look(self, *, show: bool = True) -> None:
         """Show what is new, going on from each run to the one that continues it."""
         first = (await self._latest.describe()).raw_info.first_run_id
-        if (
-            first != self._first_run_id
-        ):  # The task has been started since, and may have continued as new already.
+        # The task has been started since, and may have continued as new already.
+        if first != self._first_run_id:
             self._first_run_id, self._run_id, self._position = first, first, 0
         while self._run_id is not None:
             run = self._session.ditto.client.get_workflow_handle(self._latest.id, run_id=self._run_id)
@@ -102,8 +98,7 @@ class _Watcher:
             self._printer.begun(event.call)
             self._unfinished.add(event.call.id)
         else:
-            with suppress(
-                DittoError
-            ):  # Its stored output cannot be read. The task's result says so, if it matters.
+            # Its stored output cannot be read. The task's result says so, if it matters.
+            with suppress(DittoError):
                 await self._printer.ended(event.call, event.result)
             self._unfinished.discard(event.call.id)

@@ -158,9 +158,8 @@ class Chat:
 
     async def _unrelayed_children(self) -> list[TaskHandle[Any]]:
         """A child task that the first release started does not show its asks in the conversation."""
-        with suppress(
-            DittoError
-        ):  # The work may have no child task. If anything else is wrong, the turn says so.
+        # The work may have no child task. If anything else is wrong, the turn says so.
+        with suppress(DittoError):
             state = await self.conversation.state()
             child = self.session.ditto.task(child_id(state.id, state.revision))
             if not (await child._first_input() or {}).get("parent"):

@@ -13,10 +13,8 @@ from ._result import show_result
 async def _run(call: DemoCall) -> Payload:
     out, id, tenant, scenario = call.out, call.flags.id, call.flags.tenant, call.scenario or JOB_SCENARIOS[0]
     async with task_session(out, call.flags, script=recover_job, presenters=call.presenters) as session:
-        with failed_job(session.settings.home / "job-service" / tenant / id, scenario, id) as (
-            service,
-            request,
-        ):
+        folder = session.settings.home / "job-service" / tenant / id
+        with failed_job(folder, scenario, id) as (service, request):
             out.note(f"{request.job_id} at {request.origin} ({scenario}): {request.goal}", "")
             policy = JobPolicy(principals=(request.principal,), origins=(request.origin,))
             await set_job_policy(session.stores, policy, tenant=tenant, task_id=id)
