@@ -65,14 +65,16 @@ class Bench:
 
     @asynccontextmanager
     async def _session(self):
-        def counting(kind):
-            def counted(*arguments, fetch=kind.fetch):
+        def counting(kind, name):
+            method = getattr(kind, name)
+
+            def counted(*arguments):
                 self.statements += 1
-                return fetch(*arguments)
+                return method(*arguments)
 
-            return patch.object(kind, "fetch", counted)
+            return patch.object(kind, name, counted)
 
-        with counting(_sqlite._Session), counting(_sqlite._Reader):
+        with counting(_sqlite._Session, "start"), counting(_sqlite._Reader, "fetch"):
             async with self.serve(clerk) as ditto:
                 yield ditto, Session(ditto, clerk, "s", layout=self.layout, idle_seconds=3)
 

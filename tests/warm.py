@@ -15,7 +15,7 @@ import sys
 
 _PROGRAM = os.path.join(os.path.dirname(sys.executable), "dittoctl")
 _LIBRARIES = (
-    *("aiosqlite", "click", "dotenv", "httpcore", "httpx", "jinja2", "jsonschema", "psutil", "pydantic.main"),
+    *("click", "dotenv", "httpcore", "httpx", "jinja2", "jsonschema", "psutil", "pydantic.main"),
     *(
         "pydantic.fields",
         "pydantic.type_adapter",

@@ -8,7 +8,7 @@ from collections import Counter
 
 # A sample belongs to the innermost frame that fits any of these, and to the first that this frame fits.
 COMPONENTS = {
-    "SQL": r"_engine/stores/(?!_artifacts|_folder)|/aiosqlite/",
+    "SQL": r"_engine/stores/(?!_artifacts|_folder)",
     "Artifacts": r"_engine/stores/",
     "Redis": r"/redis/|_engine/context/_redis",
     "HTTP": r"/(httpx|httpcore|h11|anyio)\d?/",

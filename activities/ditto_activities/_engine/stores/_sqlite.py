@@ -4,17 +4,18 @@ import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import cast
-
-import aiosqlite
+from typing import TypeVar
 
 from ditto_runtime import DittoError
 
 from ._database import STORE_TABLE, Database, Row, Transaction, backend_error, outage, unstorable_value
-from ._outages import Slots, may_pass
+from ._outages import Outage, Slots, may_pass
+
+T = TypeVar("T")
 
 BUSY_SECONDS = 10.0
 
@@ -85,8 +86,10 @@ class Sqlite(Database):
             await asyncio.sleep(0.02)
 
     async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
+        # Held until the answer, the turn would leave the thread idle while a busy event loop hands it on.
         async with self._next_turn():
-            return await self._session.fetch(sql, params)
+            rows = self._session.start(sql, params)
+        return await rows
 
     @asynccontextmanager
     async def transaction(self, *, lock: str | None = None) -> AsyncIterator[Transaction]:
@@ -141,38 +144,51 @@ class _Reader:
 
 
 class _Session:
-    """Its thread runs calls in the order that they were made, even those whose caller was cancelled.
+    """Its thread runs calls in the order that they were made, one straight after the other.
 
     So a rollback always lands after a cancelled BEGIN, and before the next caller's statement.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._connection: aiosqlite.Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "ditto-sqlite")
+        self._connection: sqlite3.Connection | None = None
+        self._outage: Outage | None = None
 
     async def open(self) -> None:
-        connection = aiosqlite.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
-        # A program that fails before `close` must still exit. Before 0.22 the connection was the thread.
-        thread = getattr(connection, "_thread", connection)
-        setattr(thread, "daemon", True)  # noqa: B010
-        with self._faults():
-            self._connection = await connection
+        self._connection = await self._submit(
+            lambda: sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
+        )
+
+    def start(self, sql: str, params: Sequence[object] = ()) -> asyncio.Future[list[Row]]:
+        """Queue a statement. Those in the queue share an outage that one of them meets."""
+        connection, before = self._connection, self._outage
+        if connection is None:
+            raise backend_error("The database is closed.", retryable=True)
+
+        def execute() -> list[Row]:
+            if self._outage is not None and self._outage is not before:
+                raise Outage(self._outage.code, self._outage.message)
+            return connection.execute(sql, params).fetchall()
+
+        return self._submit(execute)
 
     async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
-        if self._connection is None:
-            raise backend_error("The database is closed.", retryable=True)
-        with self._faults():
-            return cast(list[Row], await self._connection.execute_fetchall(sql, params))
+        return await self.start(sql, params)
 
     async def rollback(self) -> None:
         if self._connection is not None:
-            with self._faults():
-                await self._connection.rollback()
+            await asyncio.shield(self._submit(self._connection.rollback))
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
-        if connection is not None:
-            await connection.close()
+        closing = None if connection is None else self._submit(connection.close)
+        self._thread.shutdown(wait=False)
+        if closing is not None:
+            await asyncio.shield(closing)
+
+    def _submit(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._thread.submit(self._faults()(work)))
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -184,6 +200,7 @@ class _Session:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             name = getattr(error, "sqlite_errorname", type(error).__name__)
             if code == sqlite3.SQLITE_BUSY:
-                raise outage(f"The database {self._path} {_LOCKED}.") from None
+                self._outage = outage(f"The database {self._path} {_LOCKED}.")
+                raise self._outage from None
             cause = _TRANSIENT.get(code) or _LASTING.get(code) or f"refused a statement ({name})"
             raise backend_error(f"The database {self._path} {cause}.", retryable=code in _TRANSIENT) from None

@@ -98,7 +98,6 @@ async def test_is_observed_over_tls_and_shows_no_key(
 
     logs = [json.loads(line) for line in running.stderr.splitlines()]
     assert any(line["logger"] == "temporalio.core" for line in logs)
-    logs = [line for line in logs if line["logger"] != "aiosqlite"]  # It logs the transcript's INSERT.
     failure = next(line for line in logs if "Incorrect key" in line["message"] + line.get("exception", ""))
     assert (failure["tenant"], failure["task"], failure["node"]) == (tenant, "refused", "explain/explain")
 

@@ -30,11 +30,11 @@ from tests.support import ROOT, until
 
 async def test_an_effect_takes_two_commits_and_other_activities_none(new_fleet, bank, tmp_path, monkeypatch):
     fleet, account, statements = await new_fleet(home=tmp_path), bank.account(), []
-    fetch = _Session.fetch
+    start = _Session.start
 
-    async def counted(self, sql, params=()):
+    def counted(self, sql, params=()):
         statements.append(sql.split()[0])
-        return await fetch(self, sql, params)
+        return start(self, sql, params)
 
     calls = [
         Call(name, [account.url], local)
@@ -43,7 +43,7 @@ async def test_an_effect_takes_two_commits_and_other_activities_none(new_fleet, 
     ]
     async with fleet.worker():
         await fleet.run(calls[0])
-        monkeypatch.setattr(_Session, "fetch", counted)
+        monkeypatch.setattr(_Session, "start", counted)
         monkeypatch.setattr("ditto_activities._engine.stores._leases.RENEW_SECONDS", 600)
         await fleet.run(*calls, calls * 2, Call("unprotected", [account.url]))
     assert len(account.payments) == 1 + 18 + 1
