@@ -218,9 +218,8 @@ class TaskHandle(Generic[OutputT]):
             return await fetch_histories(self._client, run.id, run.run_id)
 
     async def _answer(self, name: str, **fields: Any) -> None:
-        async with (
-            self._latest() as run
-        ):  # A worker of the first release refuses a field that it lacks, even null.
+        async with self._latest() as run:
+            # A worker of the first release refuses a field that it lacks, even null.
             await run.execute_update(name, Answer(**fields).model_dump(mode="json", exclude_defaults=True))
 
     async def _locate(self) -> Handle:

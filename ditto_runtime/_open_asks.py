@@ -66,10 +66,8 @@ async def _running_timers(events: Sequence[HistoryEvent], converter: DataConvert
 
 
 def _may_ask(event: HistoryEvent, calls: set[int]) -> Sequence[Payload]:
-    completed, signal = (
-        event.activity_task_completed_event_attributes,
-        event.workflow_execution_signaled_event_attributes,
-    )
+    completed = event.activity_task_completed_event_attributes
+    signal = event.workflow_execution_signaled_event_attributes
     if completed.scheduled_event_id in calls:
         return completed.result.payloads
     if signal.signal_name == ASK:

@@ -93,9 +93,7 @@ class Delegated(Envelope):
     def with_own(self, own: Tally) -> Tally:
         if not self.spent.model_calls:
             return own
-        spent = self.spent + Spent.model_validate(
-            dict(own)
-        )  # In this order, the agent's own model is the last.
+        spent = self.spent + Spent.model_validate(dict(own))  # The agent's own model comes last.
         return own.model_copy(update=dict(spent, action_calls=own.action_calls + self.action_calls))
 
 

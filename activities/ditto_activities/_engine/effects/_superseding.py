@@ -75,10 +75,8 @@ class Editions:
         """Record that a fork has had the results of the calls before it, so that an equal call after it is new."""
         wanted, steps = Counter(calls), defaultdict[Call, set[str]](set)
         for record in reversed([each async for each in self.memos.newest("call/")]):
-            named, outcome = (
-                SAVED_CALL.fullmatch(record.key or ""),
-                ToolDispatchResult.model_validate(record.content),
-            )
+            named = SAVED_CALL.fullmatch(record.key or "")
+            outcome = ToolDispatchResult.model_validate(record.content)
             if named is None:
                 continue
             call = (named["transcript"] or "", outcome.tool_call_id)

@@ -19,10 +19,8 @@ async def update(services: Services, step: Step, request: ChangeRequest) -> Cont
 
 
 async def select(services: Services, step: Step, request: SelectRequest) -> Selection:
-    items, artifacts = (
-        await services.contexts.read(step, request.context),
-        services.stores.artifacts(step.tenant),
-    )
+    items = await services.contexts.read(step, request.context)
+    artifacts = services.stores.artifacts(step.tenant)
     texts = {item.id: await _text(item, artifacts) for item in (items if request.query else ())}
     chosen = _compaction.select(
         items,

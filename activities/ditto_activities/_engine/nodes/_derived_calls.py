@@ -52,10 +52,8 @@ class _Forked(Call):
         result = await super()._dispatch(tool)
         if earlier and earlier.task_id and result.task_id:
             await fork.pair(result.task_id, earlier.task_id)
-        if (
-            result.reused or result.receipt is None
-        ):  # Other tasks search these, and should not find a call twice.
-            self.trajectory = None
+        if result.reused or result.receipt is None:
+            self.trajectory = None  # Other tasks search these, and should not find a call twice.
         return result
 
     async def _effect(self, gates: Gating, call: ToolCall) -> Effect:

@@ -78,10 +78,8 @@ async def claim_of(client: Client, run: WorkflowExecution) -> Claim | None:
 
 def _claimed(event: HistoryEvent, claims: set[int]) -> Sequence[Payload]:
     """Give the result of a claim, if the event has one. That of a local activity is in a marker."""
-    completed, marker = (
-        event.activity_task_completed_event_attributes,
-        event.marker_recorded_event_attributes.details,
-    )
+    completed = event.activity_task_completed_event_attributes
+    marker = event.marker_recorded_event_attributes.details
     if completed.scheduled_event_id in claims:
         return completed.result.payloads
     is_claim = "result" in marker and f'"{TASK_CLAIM.name}"'.encode() in marker["data"].payloads[0].data

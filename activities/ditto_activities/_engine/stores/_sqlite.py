@@ -133,10 +133,8 @@ class _Reader:
     async def fetch(self, sql: str, params: Sequence[object] = ()) -> list[Row]:
         try:
             return self._connection.execute(sql, params).fetchall()
-        except (
-            sqlite3.Error,
-            UnicodeEncodeError,
-        ):  # The database's own connection waits, or names the fault.
+        except (sqlite3.Error, UnicodeEncodeError):
+            # The database's own connection waits, or names the fault.
             return await self._database.fetch(sql, params)
 
     def close(self) -> None:

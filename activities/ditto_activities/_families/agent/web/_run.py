@@ -147,9 +147,8 @@ class Run:
 
     async def _readable(self, event: Event) -> Event:
         """Put what the user may read in the place of references."""
-        if (
-            isinstance(event, AskEvent) and event.approval.whole
-        ):  # Nobody should approve what they cannot see.
+        if isinstance(event, AskEvent) and event.approval.whole:
+            # Nobody should approve what they cannot see.
             whole = json.loads(await self._artifacts.get(event.approval.whole))
             shown = {name: whole[name] for name in ("arguments", "prompt")}
             return event.model_copy(update={"approval": event.approval.model_copy(update=shown)})

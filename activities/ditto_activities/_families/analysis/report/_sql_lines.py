@@ -14,10 +14,8 @@ def readable(sql: str) -> str:
     text, copied, is_query = "", 0, [True]  # For each open bracket, whether it holds a query.
     for tokens in statements(sql):
         for at, token in enumerate(tokens):
-            before, after = (
-                tokens[at - 1].key if at else "",
-                tokens[at + 1].key if at + 1 < len(tokens) else "",
-            )
+            before = tokens[at - 1].key if at else ""
+            after = tokens[at + 1].key if at + 1 < len(tokens) else ""
             starts = token.key in _CLAUSES or (token.key in _JOINS and before not in _JOINS and after != "(")
             is_long = before == "," and len(text.rpartition("\n")[2]) + token.start - copied > _WIDTH // 2
             if at and is_query[-1] and ((starts and before not in (".", "DISTINCT")) or is_long):

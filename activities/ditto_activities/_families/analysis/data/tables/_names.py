@@ -48,9 +48,7 @@ def column_name(header: str) -> str:
 
 def table_name(label: str) -> str:
     """Turn a file's stem or a sheet's name into a table name that needs no quotes."""
-    letters = unicodedata.normalize(
-        "NFC", label[:MAX_NAME_CHARS]
-    )  # macOS decomposes the accents in file names.
+    letters = unicodedata.normalize("NFC", label[:MAX_NAME_CHARS])  # macOS decomposes file names' accents.
     kept = "".join(c if c.isalnum() or unicodedata.category(c)[0] == "M" else "_" for c in letters)
     name = re.sub("_+", "_", kept).strip("_") or "data"
     with closing(sqlite3.connect(":memory:")) as probe:

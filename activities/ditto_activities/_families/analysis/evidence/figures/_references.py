@@ -36,9 +36,8 @@ def fill(text: str, values: Mapping[str, Scalar], cells: Cells) -> tuple[str, Re
         elif reference in values:
             piece = json.dumps(value)
         else:
-            is_template = (
-                reference.startswith("/") and reference.split("/")[1] not in roots
-            )  # As in /users{/id}.
+            # As in /users{/id}.
+            is_template = reference.startswith("/") and reference.split("/")[1] not in roots
             unknown += [] if is_template else [reference]
             written += match[0]
             continue
