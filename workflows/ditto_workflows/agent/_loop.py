@@ -7,17 +7,7 @@ from collections.abc import Awaitable, Callable
 from pydantic import JsonValue
 from temporalio import workflow
 
-from ditto_runtime import (
-    Action,
-    ContextItem,
-    Decision,
-    DittoError,
-    Loop,
-    Message,
-    Spent,
-    ToolCall,
-    Usage,
-)
+from ditto_runtime import Action, ContextItem, Decision, DittoError, Loop, Message, Spent, ToolCall, Usage
 from ditto_runtime._internal import Sequel, lookup
 
 from . import _graphs as graphs

@@ -5,14 +5,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from ditto_runtime import (
-    Artifact,
-    ContextItem,
-    ContextRef,
-    Decision,
-    Generation,
-    Value,
-)
+from ditto_runtime import Artifact, ContextItem, ContextRef, Decision, Generation, Value
 
 from ._contracts import Rules
 from ._delegation import Allowance, Delegated

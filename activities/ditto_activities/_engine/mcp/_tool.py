@@ -7,16 +7,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
-from ditto_runtime import (
-    Artifacts,
-    DittoError,
-    Tool,
-    ToolContext,
-    ToolError,
-    ToolOutput,
-    ToolSchema,
-    digest,
-)
+from ditto_runtime import Artifacts, DittoError, Tool, ToolContext, ToolError, ToolOutput, ToolSchema, digest
 from ditto_runtime._internal import McpTool, Part, ToolErrorKind, json_text
 
 from .._json_schema import Schema
