@@ -16,42 +16,7 @@ from ._graph_children import WORKFLOW_TASK_TIMEOUT
 from ._hooks import Hook
 from ._lazy import lazy_names
 from ._messages import FinishReason, Part, format_dollars
-from ._nodes import (
-    HAND_ON,
-    MEMORY_DELETE,
-    MEMORY_GET,
-    MEMORY_QUERY,
-    MEMORY_SEARCH,
-    MEMORY_UPDATE,
-    MEMORY_WRITE,
-    PAYLOAD_LIMIT,
-    SAMPLE,
-    TASK_CLAIM,
-    ChangeRequest,
-    ClaimRequest,
-    CompressRequest,
-    DecideRequest,
-    DeleteRequest,
-    DiscoverRequest,
-    GetRequest,
-    InvokeRequest,
-    Loaded,
-    LoadRequest,
-    Node,
-    ObserveRequest,
-    SampleRequest,
-    SelectRequest,
-    Step,
-    ToolRequest,
-    Undoable,
-    UndoListRequest,
-    UndoRequest,
-    UpdateRequest,
-    Wanted,
-    WriteRequest,
-    key_digest,
-    payload_size,
-)
+from ._nodes import HAND_ON, PAYLOAD_LIMIT, SAMPLE, Node, Step, ToolRequest, Wanted, key_digest, payload_size
 from ._observation import observation, text_bytes
 from ._open_asks import open_holds
 from ._pacing import LOCAL_RESULT_BYTES

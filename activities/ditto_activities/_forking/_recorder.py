@@ -15,7 +15,7 @@ from ditto_runtime import (
     ToolStep,
     digest,
 )
-from ditto_runtime._internal import MEMORY_WRITE, RunSummary, clipped, whole_numbers
+from ditto_runtime._internal import RunSummary, clipped, nodes, whole_numbers
 
 from .._engine.effects._superseding import SAVED_CALL
 from .._engine.forks import _changes
@@ -158,7 +158,7 @@ async def _changes_of(
         async for record in records_of(stores.memory, tenant, task, _changes.PREFIX):
             change = Change.model_validate(record.content, extra="ignore")
             arguments = change.arguments
-            if change.node == MEMORY_WRITE.name and isinstance(change.result, list):
+            if change.node == nodes.MEMORY_WRITE.name and isinstance(change.result, list):
                 ids = [str(each) for each in change.result]
                 written = await stores.memory.get(tenant, ids=ids)
                 drafts = [

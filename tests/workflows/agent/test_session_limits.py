@@ -11,7 +11,7 @@ from ditto_runtime import Artifact, ContextRef, DittoError, Generation
 from ditto_runtime._internal import Step
 from ditto_workflows._internal import as_record
 from ditto_workflows.agent import Agent, Budget, Session
-from ditto_workflows.agent._internal import TurnStart, UserMessage
+from ditto_workflows.agent._internal import stages
 from tests.workflows.agent.chatter import chatter
 
 
@@ -56,10 +56,10 @@ async def test_attachments_and_long_texts_reach_the_model_and_are_read_back(serv
 
 
 async def test_the_last_turn_is_found_whatever_the_workflow_expects(serve, tenant):
-    start = TurnStart(
+    start = stages.TurnStart(
         number=0,
         first=0,
-        message=UserMessage(id="a", text="hello"),
+        message=stages.UserMessage(id="a", text="hello"),
         context=ContextRef(scope="s", revision=1, digest="0" * 64),
         catalog=Artifact(sha256="0" * 64, size=0),
         started_at="2026-01-01T00:00:00Z",

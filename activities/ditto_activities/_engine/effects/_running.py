@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ditto_runtime import DittoError, ToolError
 from ditto_runtime._internal import THREADS
 
+from .._background import Background
 from .._redaction import describe
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ _SECONDS_TO_UNWIND = 5
 _SECONDS_TO_CATCH_UP = 30
 
 _log = logging.getLogger("ditto.tools")
-_abandoned: set[asyncio.Task[object]] = set()
+_abandoned = Background()
 
 
 class ToolCrash(ToolError):
@@ -75,8 +76,7 @@ async def bounded(
 
     async def leave() -> bool:
         """Stop the work, or leave it behind if it will not end. Say whether it is in a thread."""
-        _abandoned.add(task)
-        task.add_done_callback(_forget)
+        _abandoned.keep(task)
         if is_in_thread():
             if overrun is not None:
                 overrun(task)
@@ -101,9 +101,3 @@ async def bounded(
     if task.cancelled():
         raise ToolError("The tool cancelled itself.", kind="Cancelled")
     return task.result()
-
-
-def _forget(task: asyncio.Task[object]) -> None:
-    _abandoned.discard(task)
-    if not task.cancelled():
-        task.exception()

@@ -8,7 +8,7 @@ from typing import Any, cast
 from pydantic import JsonValue
 
 from ditto_runtime import Approval, AskEvent, Delivery, DeliveryReceipt, DittoError, MemoryRecord, digest
-from ditto_runtime._internal import DeleteRequest, Node, Step, UpdateRequest, WriteRequest, clipped
+from ditto_runtime._internal import Node, Step, clipped, nodes
 
 from .._attempts import Attempt
 from .._services import Services
@@ -20,7 +20,7 @@ from ..forks._rehearsing import Note, Rehearsing
 from ..stores._memos import Memos
 from ._memory import occasion_of
 
-Request = WriteRequest | UpdateRequest | DeleteRequest | Delivery
+Request = nodes.WriteRequest | nodes.UpdateRequest | nodes.DeleteRequest | Delivery
 Handler = Callable[[Services, Step, Any], Awaitable[Any]]
 
 
@@ -72,13 +72,15 @@ class _Changing:
         request, step = self.request, self.step
         if isinstance(request, Delivery):
             return False
-        if isinstance(request, WriteRequest):
+        if isinstance(request, nodes.WriteRequest):
             keys = [draft.key for draft in request.memories]
-        elif isinstance(request, DeleteRequest) and request.engine:
+        elif isinstance(request, nodes.DeleteRequest) and request.engine:
             return True
         else:
             ids = (
-                request.ids if isinstance(request, DeleteRequest) else [each.id for each in request.memories]
+                request.ids
+                if isinstance(request, nodes.DeleteRequest)
+                else [each.id for each in request.memories]
             )
             self.before = await self.services.stores.memory.get(step.tenant, ids=ids) if ids else []
             # What is gone may be what a fork's parent has deleted.
@@ -97,10 +99,16 @@ class _Changing:
             accepted = DeliveryReceipt(delivery_id=self.request.delivery_id, status="accepted")
             return self._as_result(equal.result) if equal else accepted
         assert isinstance(overlay, Overlay)
-        if equal and isinstance(self.request, WriteRequest):  # Later calls may name the records by their IDs.
+        if equal and isinstance(
+            self.request, nodes.WriteRequest
+        ):  # Later calls may name the records by their IDs.
             return await overlay.put(self._as_result(equal.result))
         result = await self.perform()
-        return self._as_result(equal.result) if equal and isinstance(self.request, DeleteRequest) else result
+        return (
+            self._as_result(equal.result)
+            if equal and isinstance(self.request, nodes.DeleteRequest)
+            else result
+        )
 
     async def _ask(self, named: str) -> str | None:
         """Give why it may not go out, if it may not. Until a person has answered, raise `MustAsk`."""
@@ -130,7 +138,7 @@ class _Changing:
         raise DittoError("PERMISSION_DENIED", message)
 
     def _change(self, named: str, result: Any) -> Change:
-        if isinstance(self.request, WriteRequest):
+        if isinstance(self.request, nodes.WriteRequest):
             return Change(node=self.node.name, digest=named, result=[each.id for each in result])
         return Change(
             node=self.node.name,
@@ -138,11 +146,11 @@ class _Changing:
             likeness=likeness(self.arguments) if isinstance(self.request, Delivery) else None,
             arguments=clipped(self.arguments),
             result=self.node.result.dump_python(result, mode="json"),
-            before=tuple(self.before) if isinstance(self.request, UpdateRequest) else (),
+            before=tuple(self.before) if isinstance(self.request, nodes.UpdateRequest) else (),
         )
 
     def _as_result(self, stored: JsonValue) -> Any:
-        if isinstance(self.request, WriteRequest):
+        if isinstance(self.request, nodes.WriteRequest):
             ids = cast(list[str], stored)
             return [
                 MemoryRecord(id=id, **dict(each)) for id, each in zip(ids, self.request.memories, strict=True)

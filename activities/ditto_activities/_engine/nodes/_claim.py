@@ -3,7 +3,7 @@
 from temporalio import activity
 
 from ditto_runtime import DittoError
-from ditto_runtime._internal import REVISION, Claim, ClaimRequest, Origin, Step, conflict
+from ditto_runtime._internal import REVISION, Claim, Origin, Step, conflict, nodes
 
 from .._namespaces import namespace_id
 from .._search_attributes import has_search_attributes
@@ -16,7 +16,7 @@ _DERIVED = "derived:"
 """Begins the fingerprint of a task with an origin. No worker that does not know of origins can then claim it."""
 
 
-async def claim(services: Services, step: Step, request: ClaimRequest) -> Claim:
+async def claim(services: Services, step: Step, request: nodes.ClaimRequest) -> Claim:
     if step.generation:
         await services.stores._used_keys.record(step, request.used_keys)
         row = await read_task(services.stores._database, step.tenant, step.task)
@@ -50,7 +50,7 @@ async def _refuse_other_stores(services: Services, step: Step) -> None:
         raise services.stores._wrong_store(step.task, earlier.store)
 
 
-async def _bind(services: Services, step: Step, request: ClaimRequest) -> Origin | None:
+async def _bind(services: Services, step: Step, request: nodes.ClaimRequest) -> Origin | None:
     """Give the origin that the task's first claim stored."""
     database, origin = services.stores._database, request.origin
     if origin and origin.effects != "rehearse":

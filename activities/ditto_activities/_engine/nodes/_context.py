@@ -1,24 +1,26 @@
 """The CONTEXT nodes."""
 
 from ditto_runtime import Artifacts, ContextItem, ContextRef, Selection
-from ditto_runtime._internal import ChangeRequest, CompressRequest, Loaded, LoadRequest, SelectRequest, Step
+from ditto_runtime._internal import Step, nodes
 
 from .._parts import is_file, read_text
 from .._services import Services
 from ..context import _call_log, _compaction
 
 
-async def load(services: Services, step: Step, request: LoadRequest) -> Loaded:
+async def load(services: Services, step: Step, request: nodes.LoadRequest) -> nodes.Loaded:
     if request.context is None:
-        return Loaded(context=await services.contexts.create(step, request.scope, request.items))
-    return Loaded(context=request.context, items=tuple(await services.contexts.read(step, request.context)))
+        return nodes.Loaded(context=await services.contexts.create(step, request.scope, request.items))
+    return nodes.Loaded(
+        context=request.context, items=tuple(await services.contexts.read(step, request.context))
+    )
 
 
-async def update(services: Services, step: Step, request: ChangeRequest) -> ContextRef:
+async def update(services: Services, step: Step, request: nodes.ChangeRequest) -> ContextRef:
     return await services.contexts.change(step, request.context, request.remove_ids, request.add)
 
 
-async def select(services: Services, step: Step, request: SelectRequest) -> Selection:
+async def select(services: Services, step: Step, request: nodes.SelectRequest) -> Selection:
     items = await services.contexts.read(step, request.context)
     artifacts = services.stores.artifacts(step.tenant)
     texts = {item.id: await _text(item, artifacts) for item in (items if request.query else ())}
@@ -37,7 +39,7 @@ async def select(services: Services, step: Step, request: SelectRequest) -> Sele
     return Selection(purpose=request.purpose, context=context, selected_item_ids=tuple(ids))
 
 
-async def compress(services: Services, step: Step, request: CompressRequest) -> ContextRef:
+async def compress(services: Services, step: Step, request: nodes.CompressRequest) -> ContextRef:
     before = {item.id: item for item in await services.contexts.read(step, request.context)}
     tools = services.tools.offered([item.content.name or "" for item in before.values()])
     reads = {tool.name for tool in tools if tool.effect == "read"}

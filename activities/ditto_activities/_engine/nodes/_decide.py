@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ditto_runtime import Action, CallEvent, Catalog, ContextItem, Decision, DittoError, Message, digest
-from ditto_runtime._internal import DecideRequest, Step, json_text
+from ditto_runtime._internal import Step, json_text, nodes
 
 from .._json_schema import Schema
 from .._parts import by_reference, check_answer_size, read_text
@@ -29,7 +29,7 @@ _NOT_RUN = "Not run, because another call in the same reply was invalid. Send it
 _TRUNCATED = "Your last reply was cut off by the length limit and has been discarded. Reply more briefly."
 
 
-async def decide(services: Services, step: Step, request: DecideRequest) -> Decision:
+async def decide(services: Services, step: Step, request: nodes.DecideRequest) -> Decision:
     """Give the decision that this step got before, or else make one. The first attempt to save wins.
 
     Even a refused turn is saved. If a re-run took another path from there, it could ask for an earlier effect
@@ -80,7 +80,12 @@ class _Turn:
     """`added` is what the turn adds to the Context."""
 
     def __init__(
-        self, services: Services, step: Step, request: DecideRequest, transcript: str | None, live: LiveReply
+        self,
+        services: Services,
+        step: Step,
+        request: nodes.DecideRequest,
+        transcript: str | None,
+        live: LiveReply,
     ) -> None:
         self.services, self.step, self.request, self.transcript = services, step, request, transcript
         self.live = live

@@ -12,7 +12,7 @@ from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError, RPCStatusCode
 
 from ditto_runtime import DittoError
-from ditto_runtime._internal import TASK_CLAIM, Claim, ignoring
+from ditto_runtime._internal import Claim, ignoring, nodes
 
 _RPC_TIMEOUT = timedelta(seconds=10)
 _INDEXING_DELAYS = (0.01, 0.05, 0.2, 0.5, 1, 1)
@@ -69,7 +69,7 @@ async def claim_of(client: Client, run: WorkflowExecution) -> Claim | None:
                         return Claim(store=store, task=id)
                     case [{"id": str(id)}]:
                         task = {"task": id}  # The first release left it out of the claim.
-            if event.activity_task_scheduled_event_attributes.activity_type.name == TASK_CLAIM.name:
+            if event.activity_task_scheduled_event_attributes.activity_type.name == nodes.TASK_CLAIM.name:
                 claims.add(event.event_id)
             if result := _claimed(event, claims):
                 return Claim.model_validate(task | (await decode(result))[0])
@@ -82,5 +82,5 @@ def _claimed(event: HistoryEvent, claims: set[int]) -> Sequence[Payload]:
     marker = event.marker_recorded_event_attributes.details
     if completed.scheduled_event_id in claims:
         return completed.result.payloads
-    is_claim = "result" in marker and f'"{TASK_CLAIM.name}"'.encode() in marker["data"].payloads[0].data
+    is_claim = "result" in marker and f'"{nodes.TASK_CLAIM.name}"'.encode() in marker["data"].payloads[0].data
     return marker["result"].payloads if is_claim else ()

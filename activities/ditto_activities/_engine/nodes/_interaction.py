@@ -1,13 +1,13 @@
 """INTERACTION.ACT.TOOL, INTERACTION.OBSERVE and INTERACTION.OUTPUT."""
 
 from ditto_runtime import Delivery, DeliveryReceipt, DittoError, MemoryDraft, Message
-from ditto_runtime._internal import ObserveRequest, Part, Step, ignoring, observation, text_bytes
+from ditto_runtime._internal import Part, Step, ignoring, nodes, observation, text_bytes
 
 from .._parts import by_reference, is_file, read_text
 from .._services import Services
 
 
-async def observe(services: Services, step: Step, request: ObserveRequest) -> Message:
+async def observe(services: Services, step: Step, request: nodes.ObserveRequest) -> Message:
     artifacts = services.stores.artifacts(step.tenant)
     parts: list[Part] = []
     room = request.max_bytes

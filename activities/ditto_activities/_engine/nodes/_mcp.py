@@ -5,7 +5,7 @@ import copy
 import logging
 
 from ditto_runtime import Catalog, DittoError, Stored, ToolSchema, digest
-from ditto_runtime._internal import DiscoverRequest, Dispatched, InvokeRequest, McpTool, Step, escaped
+from ditto_runtime._internal import Dispatched, McpTool, Step, escaped, nodes
 
 from .._attempts import Attempt
 from .._services import Services
@@ -20,7 +20,7 @@ _DISCOVERY_ATTEMPTS = 3
 _log = logging.getLogger("ditto.mcp")
 
 
-async def discover(services: Services, step: Step, request: DiscoverRequest) -> Stored[Catalog]:
+async def discover(services: Services, step: Step, request: nodes.DiscoverRequest) -> Stored[Catalog]:
     memos, name = Memos(services.stores.memory, step), f"discover/{step.path}/{digest(request.servers)[:32]}"
     record = await memos.get(name)
     if record is None:
@@ -40,7 +40,7 @@ async def discover(services: Services, step: Step, request: DiscoverRequest) -> 
     return Stored[Catalog].model_validate(record.content)
 
 
-async def invoke(services: Services, step: Step, request: InvokeRequest) -> Dispatched:
+async def invoke(services: Services, step: Step, request: nodes.InvokeRequest) -> Dispatched:
     catalog = Catalog.model_validate_json(await PromptBuilder(services, step.tenant).read(request.catalog))
     if request.call.name not in catalog.mcp:
         raise DittoError("INVALID_INPUT", f"The catalog has no MCP tool {request.call.name[:80]!r}.")

@@ -1,26 +1,19 @@
 """The MEMORY nodes. An empty list skips the store."""
 
 from ditto_runtime import MemoryHit, MemoryPage, MemoryQuery, MemoryRecord, MemorySearch, digest
-from ditto_runtime._internal import (
-    MEMORY_UPDATE,
-    DeleteRequest,
-    GetRequest,
-    Step,
-    UpdateRequest,
-    WriteRequest,
-)
+from ditto_runtime._internal import Step, nodes
 
 from .._services import Services
 from ..stores._memos import Memos, engine_tenant
 
 
-async def get(services: Services, step: Step, request: GetRequest) -> list[MemoryRecord]:
+async def get(services: Services, step: Step, request: nodes.GetRequest) -> list[MemoryRecord]:
     if not request.ids and not request.keys:
         return []
     return await services.stores.memory.get(step.tenant, ids=request.ids or (), keys=request.keys or ())
 
 
-async def write(services: Services, step: Step, request: WriteRequest) -> list[MemoryRecord]:
+async def write(services: Services, step: Step, request: nodes.WriteRequest) -> list[MemoryRecord]:
     if not request.memories:
         return []
     token = f"{step.task}/{step.path}"
@@ -31,7 +24,7 @@ async def write(services: Services, step: Step, request: WriteRequest) -> list[M
     return await services.stores.memory.write(step.tenant, request.memories, token=token)
 
 
-async def update(services: Services, step: Step, request: UpdateRequest) -> list[MemoryRecord]:
+async def update(services: Services, step: Step, request: nodes.UpdateRequest) -> list[MemoryRecord]:
     """Apply the patches once. Applied again by a re-run, they would undo what others have written since."""
     if not request.memories:
         return []
@@ -41,11 +34,11 @@ async def update(services: Services, step: Step, request: UpdateRequest) -> list
     memos, name = Memos(stores.memory, step), f"update/{step.path}/{digest([patches, occasion])[:32]}"
     if (record := await memos.get(name)) is None:
         updated = await stores.memory.update(step.tenant, request.memories)
-        record = await memos.put(name, MEMORY_UPDATE.result.dump_python(updated, mode="json"))
-    return MEMORY_UPDATE.result.validate_python(record.content)
+        record = await memos.put(name, nodes.MEMORY_UPDATE.result.dump_python(updated, mode="json"))
+    return nodes.MEMORY_UPDATE.result.validate_python(record.content)
 
 
-async def delete(services: Services, step: Step, request: DeleteRequest) -> list[str]:
+async def delete(services: Services, step: Step, request: nodes.DeleteRequest) -> list[str]:
     tenant = engine_tenant(step.tenant) if request.engine else step.tenant
     return await services.stores.memory.delete(tenant, request.ids) if request.ids else []
 

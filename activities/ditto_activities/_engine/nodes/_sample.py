@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from ditto_runtime import Artifact, DittoError, Message, Sample, ToolCall, ToolSchema, Usage, digest
-from ditto_runtime._internal import SampleRequest, Step
+from ditto_runtime._internal import Step, nodes
 
 from .._parts import by_reference, check_answer_size
 from .._services import Services
@@ -19,7 +19,7 @@ from ._prompt import PromptBuilder
 _ASKS = 3
 
 
-async def sample(services: Services, step: Step, request: SampleRequest) -> Sample:
+async def sample(services: Services, step: Step, request: nodes.SampleRequest) -> Sample:
     """Give the reply that this step got before, or else ask the model. Of two attempts, the first to save wins."""
     memos = Memos(services.stores.memory, step)
     # The model is left out, so that a task that failed on one can be finished on another.
@@ -37,7 +37,7 @@ async def sample(services: Services, step: Step, request: SampleRequest) -> Samp
     return Sample.model_validate(record.content).model_copy(update={"memo_id": record.id})
 
 
-async def _ask(services: Services, step: Step, request: SampleRequest, live: LiveReply) -> Sample:
+async def _ask(services: Services, step: Step, request: nodes.SampleRequest, live: LiveReply) -> Sample:
     artifacts, prompts = services.stores.artifacts(step.tenant), PromptBuilder(services, step.tenant)
     items = await services.contexts.read(step, request.context) if request.context else []
     messages = [*filter(None, [request.system]), *(item.content for item in items), *request.messages]

@@ -22,7 +22,7 @@ from ditto_runtime import (
     ToolOutput,
     digest,
 )
-from ditto_runtime._internal import InvokeRequest, Step, ToolRequest, disk_full, json_text
+from ditto_runtime._internal import Step, ToolRequest, disk_full, json_text, nodes
 
 from .._services import Services
 from ..effects._effects import Effect, OutcomeUnknown
@@ -132,7 +132,7 @@ class Call(Calling):
         name, tools = self.request.call.name, self.services.tools
         if self.request.allow is not None and name not in self.request.allow:
             return
-        if not tools.has(name) and not isinstance(self.request, InvokeRequest):
+        if not tools.has(name) and not isinstance(self.request, nodes.InvokeRequest):
             raise DittoError("TOOL_NOT_FOUND", tools.lacks(name).message)
         if not tools.is_controller_only(name):
             self.attempt.hand_on(f"This worker may not run the tool {name}.")

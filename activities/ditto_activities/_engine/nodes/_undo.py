@@ -1,7 +1,7 @@
 """INTERACTION.UNDO: lists what a scope has to undo, and undoes one effect."""
 
 from ditto_runtime import DittoError, ToolDispatchResult, ToolError, ToolOutput
-from ditto_runtime._internal import Dispatched, Step, Undoable, UndoListRequest, UndoRequest
+from ditto_runtime._internal import Dispatched, Step, nodes
 
 from .._services import Services
 from ..effects._effects import OutcomeUnknown
@@ -11,14 +11,14 @@ from ._calling import Calling
 _PAGE = 200
 
 
-async def list_due(services: Services, step: Step, request: UndoListRequest) -> list[Undoable]:
+async def list_due(services: Services, step: Step, request: nodes.UndoListRequest) -> list[nodes.Undoable]:
     """Give the newest of a scope's effects that are in doubt, or that stand and have an inverse."""
     receipts = services.stores.receipts(step.tenant)
     found = await receipts._under(step.task, request.prefix)
     for child in [each.result.task_id for each in found if each.result and each.result.task_id]:
         found += await receipts._of_tree(child)
     found.sort(key=lambda each: each.sent_at or each.created_at, reverse=True)
-    due = [Undoable(receipt=each.key, tool=each.tool) for each in found if _is_due(services, each)]
+    due = [nodes.Undoable(receipt=each.key, tool=each.tool) for each in found if _is_due(services, each)]
     return due[:_PAGE]
 
 
@@ -40,12 +40,12 @@ def _is_remote(services: Services, tool: str) -> bool:
     return not services.tools.has(tool) and "__" in tool
 
 
-async def undo(services: Services, step: Step, request: UndoRequest) -> Dispatched:
+async def undo(services: Services, step: Step, request: nodes.UndoRequest) -> Dispatched:
     calling = Calling(services, step, request)
     return await calling.dispatched(lambda: _outcome(calling, request))
 
 
-async def _outcome(calling: Calling, request: UndoRequest) -> ToolDispatchResult:
+async def _outcome(calling: Calling, request: nodes.UndoRequest) -> ToolDispatchResult:
     services, key = calling.services, request.receipt
     receipt = await calling.receipts._require(key)
     if key.startswith(UNDO):

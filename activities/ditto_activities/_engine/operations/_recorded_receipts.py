@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ditto_runtime import Artifact, DittoError, Tool, ToolDispatchResult, ToolError, digest
-from ditto_runtime._internal import InvokeRequest, Step, ToolRequest, UndoRequest, whole_numbers
+from ditto_runtime._internal import Step, ToolRequest, nodes, whole_numbers
 
 from ..effects._keys import shared_key
 from ..effects._stamps import given_arguments, implied, read_json
@@ -110,13 +110,13 @@ class RecordedReceipt:
 
     async def _wanted_key(self, stores: Stores) -> str | None:
         step, request = self._input
-        if isinstance(request, UndoRequest):
+        if isinstance(request, nodes.UndoRequest):
             return UNDO + request.receipt
         refused = any(each.verdict != "ask_allowed" for each in request.resolutions)
         if refused or request.saved_only or request.held:
             return None
         business = None
-        if not isinstance(request, InvokeRequest):
+        if not isinstance(request, nodes.InvokeRequest):
             if (tool := self._loaded).effect == "read":
                 return None
             try:
@@ -128,11 +128,11 @@ class RecordedReceipt:
     def _identity(self, key: str, arguments: Any) -> dict[str, Any]:
         """Give what a stamp would have said. The first release left none, and nor does a call that is cut off."""
         step, request = self._input
-        if isinstance(request, UndoRequest):
+        if isinstance(request, nodes.UndoRequest):
             undone = {"step": UNDO + step.path, "tool": f"{request.call.name}.undo"}
             return undone | {"effect": "once", "arguments_digest": digest(request.receipt)}
         effect, canonical = "once", arguments
-        if not isinstance(request, InvokeRequest):
+        if not isinstance(request, nodes.InvokeRequest):
             effect, canonical = self._loaded.effect, self._loaded._canonical_arguments(arguments)
         # An equal call is answered by the receipt of the step that sent it.
         path = key.removeprefix(f"{step.task}/") if key.startswith(f"{step.task}/") else step.path

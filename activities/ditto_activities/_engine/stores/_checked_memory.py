@@ -17,7 +17,7 @@ from ditto_runtime import (
     MemorySearch,
     MemoryStore,
 )
-from ditto_runtime._internal import MEMORY_DELETE, MEMORY_GET, MEMORY_QUERY, MEMORY_SEARCH, explain_invalid
+from ditto_runtime._internal import explain_invalid, nodes
 
 from .._retries import NoOutage
 
@@ -36,7 +36,7 @@ class CheckedMemory:
     async def get(
         self, tenant: str, *, ids: Sequence[str] = (), keys: Sequence[str] = ()
     ) -> list[MemoryRecord]:
-        return await _checked(self._store.get(tenant, ids=ids, keys=keys), MEMORY_GET.result)
+        return await _checked(self._store.get(tenant, ids=ids, keys=keys), nodes.MEMORY_GET.result)
 
     async def write(
         self, tenant: str, drafts: Sequence[MemoryDraft], *, token: str | None = None
@@ -47,19 +47,19 @@ class CheckedMemory:
         return await _one_each(self._store.update(tenant, patches), len(patches))
 
     async def delete(self, tenant: str, ids: Sequence[str]) -> list[str]:
-        return await _checked(self._store.delete(tenant, ids), MEMORY_DELETE.result)
+        return await _checked(self._store.delete(tenant, ids), nodes.MEMORY_DELETE.result)
 
     async def query(self, tenant: str, query: MemoryQuery) -> MemoryPage:
-        return await _checked(self._store.query(tenant, query), MEMORY_QUERY.result)
+        return await _checked(self._store.query(tenant, query), nodes.MEMORY_QUERY.result)
 
     async def search(self, tenant: str, search: MemorySearch) -> list[MemoryHit]:
         if not hasattr(self._store, "search"):
             raise DittoError("SEARCH_UNAVAILABLE", "This worker's Memory store cannot search.")
-        return await _checked(self._store.search(tenant, search), MEMORY_SEARCH.result)
+        return await _checked(self._store.search(tenant, search), nodes.MEMORY_SEARCH.result)
 
 
 async def _one_each(pending: Awaitable[Any], count: int) -> list[MemoryRecord]:
-    records = await _checked(pending, MEMORY_GET.result)
+    records = await _checked(pending, nodes.MEMORY_GET.result)
     if len(records) != count:
         raise DittoError(
             "INVALID_BACKEND_OUTPUT", f"The Memory store gave {len(records)} records for {count}."

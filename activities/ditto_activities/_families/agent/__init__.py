@@ -5,9 +5,9 @@ from .._family import Family
 
 def _load_workflows() -> list[object]:
     from ditto_workflows.agent import AgentLoop
-    from ditto_workflows.agent._internal import SessionLoop, graphs, report, session_stages
+    from ditto_workflows.agent._internal import SessionLoop, graphs, report, stages
 
-    return [AgentLoop, SessionLoop, graphs, report, session_stages]
+    return [AgentLoop, SessionLoop, graphs, report, stages]
 
 
 def _load_tools() -> list[object]:

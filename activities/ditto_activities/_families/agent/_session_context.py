@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ditto_activities._engine.context import _call_log as call_log
 from ditto_runtime import ContextItem, Message, ToolCall
-from ditto_workflows.agent._internal import ASK_USER, TurnClosing
+from ditto_workflows.agent._internal import stages
 
 SYSTEM = "system"
 
@@ -31,7 +31,9 @@ def unanswered_calls(items: Sequence[ContextItem]) -> list[ToolCall]:
     return []
 
 
-def closing_items(closing: TurnClosing, unanswered: Sequence[ToolCall], detail: str) -> list[ContextItem]:
+def closing_items(
+    closing: stages.TurnClosing, unanswered: Sequence[ToolCall], detail: str
+) -> list[ContextItem]:
     """Give what a turn has still to add. Providers refuse a Context in which a call has no result."""
     ending, items = closing.ending, list(closing.pending)
     if closing.failed or ending.stop_reason == "context_window":
@@ -44,7 +46,7 @@ def closing_items(closing: TurnClosing, unanswered: Sequence[ToolCall], detail: 
     is_question = ending.stop_reason == "question"
     added = []
     for call in unanswered:
-        is_asked = is_question and call.name == ASK_USER
+        is_asked = is_question and call.name == stages.ASK_USER
         text = _ASKED if is_asked else _MAY_HAVE_RUN if closing.failed else _NOT_RUN
         added.append(
             Message(role="tool", content=text, call_id=call.id, name=call.name, is_error=not is_asked)

@@ -19,7 +19,7 @@ from ditto_runtime import ContextRef, MemoryDraft, MemoryRecord, digest
 from ditto_runtime._internal import Envelope, Step
 from ditto_workflows._internal import as_record
 from ditto_workflows.agent import AgentOptions, AgentResult
-from ditto_workflows.agent._internal import Join, TurnStart, UserMessage, Window
+from ditto_workflows.agent._internal import stages
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -28,9 +28,9 @@ _STRIDES = (32**3, 32**2, 32, 1)
 
 class TurnEnd(Envelope):
     result: AgentResult[Any]
-    messages: tuple[UserMessage, ...]
+    messages: tuple[stages.UserMessage, ...]
     context: ContextRef
-    window: Window = Window()
+    window: stages.Window = stages.Window()
     compacted: bool = False
     failed: bool = False
 
@@ -53,7 +53,7 @@ class SessionRecords:
         record = await self._memos.get(_name("failed", id))
         return int(str(record.content)) if record else None
 
-    async def latest(self, expected: int | None) -> tuple[TurnStart | None, TurnEnd | None]:
+    async def latest(self, expected: int | None) -> tuple[stages.TurnStart | None, TurnEnd | None]:
         """Give the last turn. The workflow's own count is out of date after a reset or a failure."""
         if expected is not None:
             turn, following = await self.turns([expected, expected + 1])
@@ -68,31 +68,33 @@ class SessionRecords:
                 number += stride * found
         return (await self.turns([number]))[0]
 
-    async def turns(self, numbers: Sequence[int]) -> list[tuple[TurnStart | None, TurnEnd | None]]:
+    async def turns(self, numbers: Sequence[int]) -> list[tuple[stages.TurnStart | None, TurnEnd | None]]:
         names = [f"session/turn/{number}{part}" for number in numbers for part in ("", "/end")]
         records = await self._memos.get_each(*names)
         return [
-            (_parse(TurnStart, start), _parse(TurnEnd, end))
+            (_parse(stages.TurnStart, start), _parse(TurnEnd, end))
             for start, end in zip(records[::2], records[1::2], strict=True)
         ]
 
-    async def joins(self, turn: int) -> list[Join]:
-        joins: list[Join] = []
-        while join := _parse(Join, await self._memos.get(f"session/turn/{turn}/join/{len(joins) + 1}")):
+    async def joins(self, turn: int) -> list[stages.Join]:
+        joins: list[stages.Join] = []
+        while join := _parse(
+            stages.Join, await self._memos.get(f"session/turn/{turn}/join/{len(joins) + 1}")
+        ):
             joins.append(join)
         return joins
 
-    async def begin(self, start: TurnStart, events: Sequence[MemoryDraft]) -> TurnStart:
+    async def begin(self, start: stages.TurnStart, events: Sequence[MemoryDraft]) -> stages.TurnStart:
         record = await self._memos.put(f"session/turn/{start.number}", as_record(start), events=events)
-        return TurnStart.model_validate(record.content)
+        return stages.TurnStart.model_validate(record.content)
 
-    async def join(self, join: Join, events: Sequence[MemoryDraft]) -> Join:
+    async def join(self, join: stages.Join, events: Sequence[MemoryDraft]) -> stages.Join:
         record = await self._memos.put(
             f"session/turn/{join.turn}/join/{join.index}", as_record(join), events=events
         )
-        return Join.model_validate(record.content)
+        return stages.Join.model_validate(record.content)
 
-    async def end(self, start: TurnStart, end: TurnEnd, events: Sequence[MemoryDraft]) -> TurnEnd:
+    async def end(self, start: stages.TurnStart, end: TurnEnd, events: Sequence[MemoryDraft]) -> TurnEnd:
         if end.failed:
             unseen = [each.id for each in end.messages if await self.first_turn_of(each.id) is None]
             beside = {_name("failed", id): start.first for id in unseen}

@@ -20,29 +20,9 @@ from ditto_runtime import (
     TurnStartEvent,
     tool,
 )
-from ditto_runtime._internal import DiscoverRequest
+from ditto_runtime._internal import nodes
 from ditto_workflows.agent import AgentOptions, AgentResult, SessionMessage, Turn
-from ditto_workflows.agent._internal import (
-    ASK_USER,
-    CLOSE_TURN,
-    FAIL_TURN,
-    JOIN,
-    OPEN_TURN,
-    READ,
-    RECEIVE,
-    Join,
-    MessagePage,
-    Reading,
-    Received,
-    Receiving,
-    TurnClosing,
-    TurnOpened,
-    TurnOpening,
-    TurnStart,
-    UserMessage,
-    Window,
-    message_conflict,
-)
+from ditto_workflows.agent._internal import MessagePage, stages
 
 from ._record import equip, step_of, turns_of, unknown_in
 from ._session_context import SYSTEM, carried_over, closing_items, unanswered_calls
@@ -51,7 +31,7 @@ from ._session_records import SessionRecords, TurnEnd
 
 _PAGE_TURNS, _PAGE_BYTES = 100, 200_000
 _ASK_USER = ToolSchema(
-    tool=ASK_USER,
+    tool=stages.ASK_USER,
     description="Ask the user a question that you cannot go on without. This ends your turn, so call it alone.",
     input_schema={
         "type": "object",
@@ -62,22 +42,22 @@ _ASK_USER = ToolSchema(
 )
 
 
-@tool(RECEIVE, effect="read", controller_only=True, fresh=True)
-async def receive(receiving: Receiving, ctx: ToolContext) -> Received:
+@tool(stages.RECEIVE, effect="read", controller_only=True, fresh=True)
+async def receive(receiving: stages.Receiving, ctx: ToolContext) -> stages.Received:
     """Take a message's ID, or give the result that the message has had."""
     records, message = _records(ctx), receiving.message
     if not await records.take_id(message.id, receiving.digest):
-        raise message_conflict(message.id)
+        raise stages.message_conflict(message.id)
     stored = message.model_copy(update={"text": await by_reference(message.text, ctx.artifacts)})
-    return Received(message=stored, result=await records.result_of(message.id))
+    return stages.Received(message=stored, result=await records.result_of(message.id))
 
 
-@tool(OPEN_TURN, effect="read", controller_only=True, fresh=True)
-async def open_turn(request: TurnOpening, ctx: ToolContext) -> TurnOpened:
+@tool(stages.OPEN_TURN, effect="read", controller_only=True, fresh=True)
+async def open_turn(request: stages.TurnOpening, ctx: ToolContext) -> stages.TurnOpened:
     """Begin the message's turn with today's instructions and tools, unless the last turn has no end."""
     records, message, rules = _records(ctx), request.message, request.opening.rules
     if result := await records.result_of(message.id):
-        return TurnOpened(result=result)
+        return stages.TurnOpened(result=result)
     last, end = await records.latest(request.latest)
     if last is None and await inherit_turns(Services.of(ctx), step_of(ctx)):
         last, end = await records.latest(None)
@@ -86,25 +66,25 @@ async def open_turn(request: TurnOpening, ctx: ToolContext) -> TurnOpened:
         joins = tuple(await records.joins(last.number))
         if message.id in (last.message.id, *(each.message.id for each in joins)):
             await events.record(step_of(ctx), started, text=message.text)
-        return TurnOpened(start=last, rules=rules, is_rerun=True, joins=joins)
+        return stages.TurnOpened(start=last, rules=rules, is_rerun=True, joins=joins)
     number, opening = last.number + 1 if last else 1, request.opening
     if request.mcp:
         # Here and not in a stage of its own, so that a deploy that adds a server changes no command.
         step = step_of(ctx).model_copy(update={"key": f"turn-{number}"})
-        servers = DiscoverRequest(operation="discover", servers=request.mcp)
+        servers = nodes.DiscoverRequest(operation="discover", servers=request.mcp)
         opening = opening.model_copy(update={"discovered": await discover(Services.of(ctx), step, servers)})
     catalog, system = await equip(opening, ctx)
-    may_ask = not ctx.is_non_interactive and all(each.tool != ASK_USER for each in catalog.tools)
+    may_ask = not ctx.is_non_interactive and all(each.tool != stages.ASK_USER for each in catalog.tools)
     if may_ask:
         catalog = catalog.model_copy(update={"tools": (*catalog.tools, _ASK_USER)})
-    start = TurnStart(
+    start = stages.TurnStart(
         number=number,
         first=await records.first_turn_of(message.id) or number,
         message=message,
         context=await _context_for(number, end, system, ctx),
         catalog=await ctx.artifacts.put(catalog.model_dump_json(exclude_defaults=True), "application/json"),
         started_at=opening.now,
-        window=end.window if end and end.window.model == request.model else Window(),
+        window=end.window if end and end.window.model == request.model else stages.Window(),
         may_ask=may_ask,
         options=await Stored[AgentOptions].put(ctx.artifacts, _options(request))
         if request.is_bundled
@@ -112,11 +92,11 @@ async def open_turn(request: TurnOpening, ctx: ToolContext) -> TurnOpened:
     )
     start = await records.begin(start, entry_for(step_of(ctx), started, text=message.text))
     events.saved(step_of(ctx))
-    return TurnOpened(start=start, rules=rules)
+    return stages.TurnOpened(start=start, rules=rules)
 
 
-@tool(JOIN, effect="read", controller_only=True, fresh=True)
-async def join_turn(join: Join, ctx: ToolContext) -> Join:
+@tool(stages.JOIN, effect="read", controller_only=True, fresh=True)
+async def join_turn(join: stages.Join, ctx: ToolContext) -> stages.Join:
     """Record where a message joined its turn, so that a re-run reads it at the same step."""
     if await _records(ctx).first_turn_of(join.message.id):
         return join.model_copy(update={"refused": True})
@@ -126,8 +106,8 @@ async def join_turn(join: Join, ctx: ToolContext) -> Join:
     return join
 
 
-@tool(CLOSE_TURN, effect="read", controller_only=True, fresh=True)
-async def close_turn(closing: TurnClosing, ctx: ToolContext) -> AgentResult[Any]:
+@tool(stages.CLOSE_TURN, effect="read", controller_only=True, fresh=True)
+async def close_turn(closing: stages.TurnClosing, ctx: ToolContext) -> AgentResult[Any]:
     """Leave the Context fit for the next turn, and record the result under each of the turn's messages."""
     contexts, step, start, ending = Services.of(ctx).contexts, step_of(ctx), closing.start, closing.ending
     added = [*await contexts.journal(step, closing.context, since=start.context), *closing.pending]
@@ -140,7 +120,7 @@ async def close_turn(closing: TurnClosing, ctx: ToolContext) -> AgentResult[Any]
     ]
     unanswered, detail = unanswered_calls(own), ending.detail
     if ending.stop_reason == "question":
-        asked: list[Any] = [call.arguments for call in unanswered if call.name == ASK_USER]
+        asked: list[Any] = [call.arguments for call in unanswered if call.name == stages.ASK_USER]
         detail = "\n".join(arguments["question"] for arguments in asked)
     answer: Any = ending.answer
     if (
@@ -172,14 +152,14 @@ async def close_turn(closing: TurnClosing, ctx: ToolContext) -> AgentResult[Any]
     return end.result
 
 
-@tool(FAIL_TURN, effect="read", controller_only=True, fresh=True)
+@tool(stages.FAIL_TURN, effect="read", controller_only=True, fresh=True)
 async def fail_turn(failure: TurnEndEvent, ctx: ToolContext) -> None:
     """Tell readers. The turn itself stays open in Memory."""
     await Services.of(ctx).events.record(step_of(ctx), failure)
 
 
-@tool(READ, effect="read", controller_only=True, fresh=True)
-async def read_messages(reading: Reading, ctx: ToolContext) -> MessagePage:
+@tool(stages.READ, effect="read", controller_only=True, fresh=True)
+async def read_messages(reading: stages.Reading, ctx: ToolContext) -> MessagePage:
     """Give a page of messages, going back from `before` or from the queue."""
     records = _records(ctx)
     before = reading.before
@@ -221,11 +201,11 @@ def _ending_event(end: TurnEnd) -> TurnEndEvent:
     return TurnEndEvent(message_ids=ids, stop_reason=reason, detail=result.detail)
 
 
-async def _was_resent(id: str, unanswered: dict[str, UserMessage], records: SessionRecords) -> bool:
+async def _was_resent(id: str, unanswered: dict[str, stages.UserMessage], records: SessionRecords) -> bool:
     return id in unanswered or await records.result_of(id) is not None
 
 
-async def _shown(message: UserMessage, ctx: ToolContext, **fields: Any) -> SessionMessage:
+async def _shown(message: stages.UserMessage, ctx: ToolContext, **fields: Any) -> SessionMessage:
     text = await read_text(message.text, ctx.artifacts)
     return SessionMessage(id=message.id, text=text, attachments=message.attachments, **fields)
 
@@ -245,7 +225,7 @@ async def _context_for(number: int, last: TurnEnd | None, system: Message, ctx: 
     return await contexts.change(step, last.context, (), [] if items[0] == prompt else [prompt])
 
 
-def _options(request: TurnOpening) -> AgentOptions:
+def _options(request: stages.TurnOpening) -> AgentOptions:
     opening = request.opening
     assert opening.rules is not None
     return AgentOptions(

@@ -19,7 +19,7 @@ from ditto_runtime import (
     digest,
 )
 from ditto_runtime._internal import compact_json
-from ditto_workflows.agent._internal import ASK_USER
+from ditto_workflows.agent._internal import stages
 
 _APPROVAL = {
     "type": "object",
@@ -51,7 +51,7 @@ class Thread:
         match event:
             case TextEvent() | ReasoningEvent():
                 return list(self._piece(event))
-            case CallEvent() if event.call.name != ASK_USER:
+            case CallEvent() if event.call.name != stages.ASK_USER:
                 return list(self._call(event))
             case UsageEvent():
                 self.scripted |= event.scripted
