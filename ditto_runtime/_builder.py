@@ -233,26 +233,20 @@ class Builder(Generic[InputT]):
 
         The inline layout spends an activity on it only if there is something to cut.
         """
-        return self._observe(id, result, max_bytes, is_sparing=False)
-
-    def output(self, id: str, delivery: Arg[Delivery]) -> Ref[DeliveryReceipt]:
-        """INTERACTION.OUTPUT: hand a message to the worker's output sink. Check the receipt's status."""
-        return self._plan.node(nodes.OUTPUT, id, delivery)
-
-    def _observe(
-        self, id: str, result: Arg[ToolDispatchResult], max_bytes: Arg[int | None], *, is_sparing: bool
-    ) -> Ref[Message]:
-        """With `is_sparing`, the staged layout too spends an activity only if there is something to cut."""
 
         async def run(executor: Executor, given: dict[str, Any]) -> Message:
-            request, scope = nodes.ObserveRequest(**given_only(given)), executor.scope
+            request = nodes.ObserveRequest(**given_only(given))
             parts = request.result.output.parts
-            may_skip = scope.layout == "inline" or (is_sparing and scope.claim.revision >= 4)
+            may_skip = executor.scope.layout == "inline" or executor.is_paired
             if may_skip and sum(map(text_bytes, parts)) <= request.max_bytes:
                 return observation(request.result, parts)
             return await executor.call(nodes.OBSERVE, id, request)
 
         return self._plan.add(id, True, {"result": result, "max_bytes": max_bytes}, run)
+
+    def output(self, id: str, delivery: Arg[Delivery]) -> Ref[DeliveryReceipt]:
+        """INTERACTION.OUTPUT: hand a message to the worker's output sink. Check the receipt's status."""
+        return self._plan.node(nodes.OUTPUT, id, delivery)
 
 
 def _forgetting(samples: Sequence[Sample]) -> nodes.DeleteRequest:

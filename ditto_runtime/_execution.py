@@ -71,12 +71,15 @@ class Executor:
     ask: Callable[[Approval], Awaitable[Resolution]]
     pacer: Pacer
     wanted: Wanted | None = None
-    """Set if the Loop has not asked for this Graph yet. Its first tool call then checks on the Loop's run."""
+    """Set for a pair's second Graph, which the Loop has not asked for yet. Its first call checks on the Loop's run."""
     policies: Mapping[str, NodePolicy] = field(default_factory=dict)
     spent: Spent = Spent()  # noqa: RUF009 - frozen
     had_effect: bool = False
     outcomes: dict[str, str] = field(default_factory=dict)
     """For the search attributes: each receipt's key, with its tool if it is unknown, and else with ""."""
+
+    def __post_init__(self) -> None:
+        self.is_paired = self.wanted is not None
 
     async def call(
         self, node: Node[RequestT, ResultT], id: str, request: RequestT, *, queue: str = ""

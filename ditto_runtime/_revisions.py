@@ -9,7 +9,7 @@ Raise it for a change of commands, or for a new field that an older worker must 
 3. An agent counts progress by its effects and its refused calls, and stops at a cap in money. A conversation sends a
    refused reply back to the model.
 4. The inline layout runs the claim's `local_tools` as local activities. In the staged layout, an agent runs a
-   decision and its only call in one child, and spends no activity on observing a result that needs no cut.
+   decision and its only call in one child, which spends no activity on observing a result that needs no cut.
 """
 
 REVISION = 4

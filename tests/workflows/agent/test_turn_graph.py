@@ -93,8 +93,8 @@ async def test_a_turn_with_one_call_is_one_child_and_the_layouts_agree(bench, mo
         ("turn", "SAMPLE", "TOOL"),
         ("turn", "SAMPLE", "TOOL", "OBSERVE"),
         ("turn", "SAMPLE"),
-        ("act", "TOOL"),
-        ("act", "TOOL"),
+        ("act", "TOOL", "OBSERVE"),
+        ("act", "TOOL", "OBSERVE"),
         ("turn", "SAMPLE"),
         ("close", "TOOL"),
     ]

@@ -97,7 +97,7 @@ def act(g: Builder[Acting]) -> Ref[ContextItem]:
         allow=g.input.map(lambda given: [given.action.call.name]),
         saved_only=g.input.map(lambda given: given.saved_only),
     )
-    message = g._observe("observe", result, g.input.map(lambda given: given.max_bytes), is_sparing=True)
+    message = g.observe("observe", result, max_bytes=g.input.map(lambda given: given.max_bytes))
     return g.input.zip(result.zip(message)).map(lambda all: as_item(all[0].id, *all[1]))
 
 

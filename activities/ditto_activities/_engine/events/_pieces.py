@@ -29,8 +29,6 @@ _BETWEEN_LINES = re.compile(r"(?=\\n|\. |,\{)")
 _USUAL_CHARACTERS, _MOST_CHARACTERS = 1024, 8192
 _USUAL_CHILDREN, _MOST_CHILDREN = 8, 32
 _SMALLEST_REFERRED = 256
-_ASKED_AT_ONCE = 32
-"""A second read costs more than this many records that need not have been read."""
 
 
 class Embedded(NamedTuple):
@@ -67,15 +65,9 @@ class NewPieces:
 
     async def missing(self, memos: Memos, artifacts: Artifacts) -> dict[str, Piece]:
         """Give the records that the task lacks. A stored group has all that is below it, so two reads tell."""
-        is_small = len(self._pieces) <= _ASKED_AT_ONCE
-        asked = [name for name, each in self._pieces.items() if is_small or _is_group(each)]
-        absent = await self._absent(memos, asked)
-        groups = [name for name in absent if _is_group(self._pieces[name])]
+        groups = await self._absent(memos, [name for name, each in self._pieces.items() if _is_group(each)])
         below = dict.fromkeys(name for group in groups for name in self._pieces[group])
-        leaves = [name for name in below if not _is_group(self._pieces[name])]
-        leaves = (
-            [name for name in leaves if name in absent] if is_small else await self._absent(memos, leaves)
-        )
+        leaves = await self._absent(memos, [name for name in below if not _is_group(self._pieces[name])])
         for name in self._unstored.keys() & leaves:
             await artifacts.put(self._unstored[name])
         return {PREFIX + name: self._pieces[name] for name in (*leaves, *groups)}

@@ -39,7 +39,7 @@ class Sql:
     now = "clock()"
 
     def __init__(self, world):
-        self.world = world
+        self.world, self.by_key = world, self
 
     async def pause(self):
         pass
@@ -70,6 +70,7 @@ class Actor(Sql, Tool):
             may_retry=lambda attempts: self.number < attempts,
             timeout=lambda seconds: seconds,
             finish=lambda work, _: work,
+            require_activity=lambda: None,
         )
         self.call_of = Effect(
             Receipts(self, "t"),

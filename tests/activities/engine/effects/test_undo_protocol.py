@@ -57,6 +57,7 @@ class Actor(Sql, Tool):
             may_retry=lambda _: False,
             timeout=lambda seconds: seconds,
             finish=lambda work, _: work,
+            require_activity=lambda: None,
         )
         return Effect(
             self.receipts,

@@ -37,7 +37,7 @@ async def test_a_tools_own_heartbeat_stops_neither_status_nor_the_retry(details)
     assert await waits_of(TOOL, details) == []
     environment = ActivityEnvironment()
     environment.info = replace(environment.info, heartbeat_details=details)
-    assert environment.run(Attempt, Limits.of(TOOL, NodePolicy(), Settings.load())).may_retry(2)
+    assert environment.run(Attempt, Limits.of(TOOL, NodePolicy(), Settings.load()), {}).may_retry(2)
 
 
 async def test_only_nodes_wait():
