@@ -22,10 +22,10 @@ from temporalio.converter import (
 )
 
 from ._errors import depth_limit
+from ._fields import SCALARS
 from ._values import Value, unknown_fields
 
 _DEFAULT = JSONPlainPayloadConverter()
-_SCALARS = {str, int, float, bool, type(None)}
 
 
 class PayloadConverter(CompositePayloadConverter):
@@ -104,4 +104,4 @@ def _holds(value: object, wanted: Callable[[object], bool]) -> bool:
         parts = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
     else:
         return False
-    return any(_holds(part, wanted) for part in parts if type(part) not in _SCALARS)
+    return any(_holds(part, wanted) for part in parts if type(part) not in SCALARS)
